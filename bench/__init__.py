@@ -1,0 +1,1 @@
+"""Problems, references and peers for timing fastsolve and checking its answers."""

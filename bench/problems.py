@@ -1,0 +1,74 @@
+"""Seeded data for the benchmarks. Nothing here imports fastsolve."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+Data = tuple[Any, np.ndarray]
+
+
+class MissingDataError(Exception):
+    """A real data set was asked for, and FASTSOLVE_DATA does not hold it."""
+
+
+def real_data(name: str) -> dict[str, np.ndarray]:
+    """Load `name`.npz from the folder in FASTSOLVE_DATA."""
+    path = Path(os.environ.get("FASTSOLVE_DATA", "")) / f"{name}.npz"
+    if not path.is_file():
+        raise MissingDataError(f"{name}.npz is not in FASTSOLVE_DATA")
+    with np.load(path) as arrays:
+        return dict(arrays)
+
+
+def real_regression(name: str, standardize: bool = False) -> Data:
+    arrays = real_data(name)
+    y = arrays["y"].astype(float)
+    if "X" not in arrays:
+        entries = arrays["values"].astype(float), (arrays["rows"], arrays["cols"])
+        return sparse.csc_matrix(entries, shape=tuple(arrays["shape"])), y
+    X = arrays["X"].astype(float)
+    return np.asfortranarray((X - X.mean(0)) / X.std(0) if standardize else X), y
+
+
+def _response(rng: np.random.Generator, X: Any, nonzeros: int, snr: float = 3.0) -> np.ndarray:
+    truth = np.zeros(X.shape[1])
+    truth[rng.choice(X.shape[1], nonzeros, replace=False)] = rng.standard_normal(nonzeros)
+    signal = X @ truth
+    return np.asarray(signal + signal.std() / snr * rng.standard_normal(X.shape[0]))
+
+
+def gaussian(
+    n: int, p: int, nonzeros: int, *, seed: int, common: float = 0.0, chain: float = 0.0
+) -> Data:
+    """Columns with correlation `common` between all pairs, or chain^|i − j| between i and j.
+
+    The matrix is column-major, the order that the peers need.
+    """
+    rng = np.random.default_rng(seed)
+    X = rng.standard_normal((p, n)).T
+    for j in range(1, p if chain else 0):
+        X[:, j] = chain * X[:, j - 1] + np.sqrt(1 - chain**2) * X[:, j]
+    if common:
+        X = np.sqrt(1 - common) * X + np.sqrt(common) * rng.standard_normal((n, 1))
+    return np.asfortranarray(X), _response(rng, X, nonzeros)
+
+
+def text(n: int, p: int, entries: int, *, seed: int) -> Data:
+    """Tf-idf rows of unit length, with word frequencies that follow Zipf's law."""
+    rng = np.random.default_rng(seed)
+    frequency = 1 / (np.arange(p) + 10.0)
+    words = rng.permutation(p)[rng.choice(p, entries, p=frequency / frequency.sum())]
+    X = sparse.csc_matrix((np.ones(entries), (rng.integers(n, size=entries), words)), shape=(n, p))
+    X = X @ sparse.diags(np.log((1 + n) / (1 + np.diff(X.indptr))) + 1)
+    lengths = np.sqrt(np.asarray(X.multiply(X).sum(axis=1)).ravel())
+    X = sparse.csc_matrix(sparse.diags(1 / np.maximum(lengths, 1e-12)) @ X)
+    X.sort_indices()
+    return X, _response(rng, X, p // 10)
+
+
+def alpha_max(X: Any, y: np.ndarray) -> float:
+    """The smallest penalty at which the LASSO with an intercept is all zeros."""
+    return float(np.abs(X.T @ (y - y.mean())).max() / len(y))

@@ -1,0 +1,174 @@
+"""The input checks. Each names the argument at fault and returns the form that kernels take."""
+
+import math
+import numbers
+import os
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from fastsolve.arrays import Floats
+from fastsolve.parallel import default_workers
+
+Matrix = Any  # a contiguous float64 array, or a canonical float64 CSC array
+
+_FLOAT64 = np.dtype(np.float64)
+_MEMORY = (
+    os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if hasattr(os, "sysconf") else 2**40
+)
+
+
+def require_memory(floats: float, what: str) -> None:
+    """Refuse a request that needs more float64 values than the machine can hold."""
+    if 8 * floats > _MEMORY:
+        raise ValueError(
+            f"{what} needs about {8 * floats / 1e9:,.0f} GB of memory, "
+            f"and this machine has {_MEMORY / 1e9:,.0f} GB"
+        )
+
+
+def number(value: Any, name: str, low: float = 0.0, high: float = math.inf) -> float:
+    """A finite real number from `low` to `high`."""
+    if type(value) is not float:
+        value = value[()] if isinstance(value, np.ndarray) else value
+        if isinstance(value, bool) or not isinstance(value, numbers.Real):
+            raise TypeError(f"{name} must be a number, not {type(value).__name__}")
+        value = float(value)
+    if not (low <= value <= high and math.isfinite(value)):
+        bounds = f"at least {low:g}" if high == math.inf else f"from {low:g} to {high:g}"
+        raise ValueError(f"{name} must be finite and {bounds}, not {value}")
+    return float(value)
+
+
+def integer(value: Any, name: str, low: int = 1, high: float = 2**62) -> int:
+    """A whole number from `low` to `high`; 1e6 counts as one."""
+    if type(value) is not int:
+        whole = isinstance(value, numbers.Real) and float(value).is_integer()
+        if isinstance(value, bool) or not whole:
+            raise TypeError(f"{name} must be a whole number, not {value!r}")
+    if not low <= value <= high:
+        bound = f"at least {low}" if value < low else f"at most {high}"
+        raise ValueError(f"{name} must be {bound}, not {value}")
+    return int(value)
+
+
+def flag(value: Any, name: str) -> bool:
+    if value is not True and value is not False and not isinstance(value, np.bool_):
+        raise TypeError(f"{name} must be True or False, not {value!r}")
+    return bool(value)
+
+
+def worker_count(workers: Any) -> int:
+    return default_workers() if workers is None else integer(workers, "workers")
+
+
+def seed_entropy(seed: Any) -> int:
+    """The user's seed, or a fresh one for None."""
+    if seed is None:
+        return int(np.random.SeedSequence().generate_state(1, np.uint64)[0])
+    return integer(seed, "seed", 0, math.inf)
+
+
+def _require_real(dtype: np.dtype[Any], name: str) -> None:
+    if dtype.kind not in "biufO":
+        raise TypeError(f"{name} must hold real numbers, not {dtype}")
+
+
+def real_array(value: Any, name: str) -> Floats:
+    """A contiguous float64 array, shared with the caller's if it is one already."""
+    if type(value) is np.ndarray and value.dtype is _FLOAT64 and value.flags.forc:
+        return value
+    if sparse.issparse(value):
+        raise TypeError(f"{name} must be dense; pass {name}.toarray()")
+    if isinstance(value, np.ma.MaskedArray) and np.ma.is_masked(value):
+        raise ValueError(f"{name} has masked entries; drop or fill them first")
+    try:
+        array = np.asarray(value)
+    except ValueError as error:
+        raise ValueError(f"{name} is not a rectangular array: {error}") from None
+    _require_real(array.dtype, name)
+    if array.dtype == _FLOAT64 and array.flags.forc:
+        return array
+    require_memory(array.size, f"{name}, as float64,")
+    try:
+        return array.astype(np.float64, order="F" if _runs_down_columns(array) else "C")
+    except (TypeError, ValueError) as error:
+        raise TypeError(f"{name} must hold real numbers, with none missing: {error}") from None
+
+
+def _runs_down_columns(array: np.ndarray) -> bool:
+    return array.ndim == 2 and abs(array.strides[0]) < abs(array.strides[1])
+
+
+def require_finite(array: Floats, name: str) -> None:
+    if array.size and not (math.isfinite(array.min()) and math.isfinite(array.max())):
+        where = tuple(int(i) for i in np.argwhere(~np.isfinite(array))[0])
+        raise ValueError(f"{name} must be finite, but {name}{list(where)} is {array[where]}")
+
+
+def require_finite_matrix(value: Matrix, name: str) -> None:
+    if not sparse.issparse(value):
+        require_finite(value, name)
+    elif not np.isfinite(value.data).all():
+        entries = value.tocoo()
+        e = np.flatnonzero(~np.isfinite(entries.data))[0]
+        where = f"{name}[{entries.row[e]}, {entries.col[e]}]"
+        raise ValueError(f"{name} must be finite, but {where} is {entries.data[e]}")
+
+
+def vector(value: Any, name: str, length: int, one_per: str) -> Floats:
+    """A private copy of `length` numbers, given flat or as a column."""
+    array = real_array(value, name)
+    if array.shape != (length,) and array.shape != (length, 1):
+        raise ValueError(
+            f"{name} must have one value for each {one_per}, {length} in all, "
+            f"but has shape {array.shape}"
+        )
+    return array.flatten()
+
+
+def non_negative(array: Floats, name: str) -> Floats:
+    """`array`, if it holds no negative value and no NaN."""
+    if not (array >= 0).all():
+        raise ValueError(f"{name} must not be negative or NaN, but holds {array.min()}")
+    return array
+
+
+def _canonical_csc(value: Any, name: str) -> Matrix:
+    _require_real(value.dtype, name)
+    require_memory(value.shape[1] + 2 * value.nnz, name)
+    # SciPy's routines trust the indices and its checks write to the matrix: check a shallow copy.
+    try:
+        if value.format == "coo":
+            value = sparse.coo_array((value.data, (value.row, value.col)), shape=value.shape)
+        elif value.format in ("csr", "csc", "bsr"):
+            value = type(value)((value.data, value.indices, value.indptr), shape=value.shape)
+            value.check_format(full_check=True)
+            if value.nnz == 0 and value.indptr.any():
+                raise ValueError("indptr must not decrease")
+    except ValueError as error:
+        raise ValueError(f"{name} is not a valid sparse matrix: {error}") from None
+    columns = value.tocsc()
+    if not columns.has_canonical_format:
+        columns = columns.copy() if columns is value else columns
+        columns.sum_duplicates()
+    columns.data = np.ascontiguousarray(columns.data, np.float64)
+    return columns
+
+
+def matrix(value: Any, name: str) -> Matrix:
+    """A non-empty dense or sparse matrix. Its values are not yet known to be finite."""
+    is_sparse = type(value) is not np.ndarray and sparse.issparse(value)
+    array = value if is_sparse else real_array(value, name)
+    if array.ndim != 2 or 0 in array.shape:
+        raise ValueError(
+            f"{name} must be 2-D, with at least one row and one column, but has shape {array.shape}"
+        )
+    return _canonical_csc(array, name) if is_sparse else array
+
+
+def column_names(value: Any) -> tuple[Any, ...] | None:
+    """A DataFrame's column labels."""
+    labels = getattr(value, "columns", None)
+    return None if labels is None else tuple(labels)

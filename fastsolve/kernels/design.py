@@ -1,0 +1,148 @@
+"""The design matrix as the user stored it, and the passes made over all of it."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fastsolve.arrays import Floats, Ints, RowIndices
+from fastsolve.kernels.jit import jit
+from fastsolve.kernels.lanes import (
+    LANES, Lanes, broadcast, fill, largest, load, load_first, padded, splat, store, total,
+    where_positive,
+)  # fmt: skip
+from fastsolve.kernels.products import add_column_products, add_row_major_products
+
+ROW_MAJOR, COLUMN_MAJOR, SPARSE = range(3)
+
+
+class Design(NamedTuple):
+    """A read-only matrix. All layouts share one type, so each kernel compiles once."""
+
+    layout: int
+    n_rows: int
+    n_columns: int
+    values: Floats
+    starts: Ints  # where each column starts in `values`, and the end; empty when row-major
+    rows: RowIndices  # the row of each value, ascending in a column; empty when dense
+
+
+class Moments(NamedTuple):
+    """Weighted sums for each column x, taken about `origin` so that they do not cancel."""
+
+    origin: Floats
+    first: Floats  # Σ w·(x − origin)
+    second: Floats  # Σ w·(x − origin)²
+    cross: Floats  # Σ pull·(x − origin)
+    reach: Floats  # max |x − origin|
+
+
+@jit("inline")
+def sparse_products(
+    values: Floats, rows: RowIndices, start: int, stop: int, bundle: Floats
+) -> Lanes:
+    """One sparse column times each vector of a bundle."""
+    even = odd = splat(0.0)
+    for e in range(start, stop - 1, 2):
+        even += broadcast(values, e) * load(bundle, LANES * rows[np.uint64(e)])
+        odd += broadcast(values, e + 1) * load(bundle, LANES * rows[np.uint64(e + 1)])
+    if (stop - start) & 1:
+        even += broadcast(values, stop - 1) * load(bundle, LANES * rows[np.uint64(stop - 1)])
+    return even + odd
+
+
+@jit("step")
+def correlate(design: Design, bundle: Floats, slots: Ints, out: Floats) -> None:
+    """out = Xᵀ·bundle. Columns with a slot of 0 or more may be skipped."""
+    if design.layout == SPARSE:
+        for j in range(design.n_columns):
+            if slots[j] < 0:
+                start, stop = design.starts[j], design.starts[j + 1]
+                sums = sparse_products(design.values, design.rows, start, stop, bundle)
+                store(out, LANES * j, sums)
+        return
+    fill(out, 0.0)
+    n, p = design.n_rows, design.n_columns
+    if design.layout == ROW_MAJOR:
+        add_row_major_products(design.values, p, 0, n, 0, p, bundle, out)
+    else:
+        add_column_products(design.values, design.starts[:p], n, bundle, out)
+
+
+@jit("inline")
+def _absorb(sums: tuple[Lanes, ...], x: Lanes, weight: Lanes, pull: Lanes) -> tuple[Lanes, ...]:
+    weighted = weight * x
+    return sums[0] + weighted, sums[1] + weighted * x, sums[2] + pull * x, max(sums[3], abs(x))
+
+
+@jit("step")
+def _row_major_moments(
+    design: Design, weights: Floats, pull: Floats, pivot: int, out: Moments
+) -> None:
+    n, p = design.n_rows, design.n_columns
+    for j in range(0, p, LANES):
+        store(out.origin, j, load_first(design.values, pivot * p + j, p - j))
+    for top in range(0, n, 8):
+        for j in range(0, p, LANES):
+            origin = load(out.origin, j)
+            sums = load(out.first, j), load(out.second, j), load(out.cross, j), load(out.reach, j)
+            for i in range(top, min(top + 8, n)):
+                x = load_first(design.values, i * p + j, p - j) - origin
+                sums = _absorb(sums, x, broadcast(weights, i), broadcast(pull, i))
+            store(out.first, j, sums[0])
+            store(out.second, j, sums[1])
+            store(out.cross, j, sums[2])
+            store(out.reach, j, sums[3])
+
+
+@jit("step")
+def _column_major_moments(
+    design: Design, weights: Floats, pull: Floats, pivot: int, out: Moments
+) -> None:
+    n, zero = design.n_rows, splat(0.0)
+    for j in range(design.n_columns):
+        origin = design.values[j * n + pivot]
+        sums = zero, zero, zero, zero
+        for i in range(0, padded(n), LANES):
+            weight = load(weights, i)
+            x = load_first(design.values, j * n + i, n - i) - origin
+            # 0·x hides the padding from the reach, but lets a NaN through.
+            sums = _absorb(sums, where_positive(weight, x, 0.0 * x), weight, load(pull, i))
+        out.origin[j], out.first[j], out.second[j] = origin, total(sums[0]), total(sums[1])
+        out.cross[j], out.reach[j] = total(sums[2]), largest(sums[3])
+
+
+@jit("step")
+def _sparse_moments(
+    design: Design, weights: Floats, pull: Floats, n_weighted: int, out: Moments
+) -> None:
+    for j in range(design.n_columns):
+        start, stop = np.uint64(design.starts[j]), np.uint64(design.starts[j + 1])
+        # A column with an implied zero varies about as much as its mean, so zero is a safe origin.
+        origin, stored = 0.0, 0
+        if stop - start >= n_weighted:
+            for e in range(start, stop):
+                if weights[design.rows[e]] > 0.0:
+                    origin, stored = design.values[e], stored + 1
+            origin = origin if stored == n_weighted else 0.0
+        first = second = cross = reach = 0.0
+        for e in range(start, stop):
+            x, row = design.values[e] - origin, design.rows[e]
+            first += weights[row] * x
+            second += weights[row] * x * x
+            cross += pull[row] * x
+            reach = max(reach, abs(x))
+        out.origin[j], out.first[j], out.second[j] = origin, first, second
+        out.cross[j], out.reach[j] = cross, reach
+
+
+@jit("inline")
+def sum_moments(
+    design: Design, weights: Floats, pull: Floats, pivot: int, n_weighted: int, out: Moments
+) -> None:
+    """Fill the zeroed `out` in one pass. `pivot` is a row of positive weight."""
+    if design.layout == ROW_MAJOR:
+        _row_major_moments(design, weights, pull, pivot, out)
+    elif design.layout == COLUMN_MAJOR:
+        _column_major_moments(design, weights, pull, pivot, out)
+    else:
+        _sparse_moments(design, weights, pull, n_weighted, out)

@@ -1,0 +1,224 @@
+"""Eight float64 values handled as one, for kernels that the auto-vectoriser cannot find.
+
+LLVM maps the type to whatever the processor has: one AVX-512 register, two AVX2 ones, four NEON
+ones. Arithmetic, ``abs`` and ``max`` work lane by lane, and take a float on either side.
+
+A *bundle* is eight vectors interleaved in one flat array: entry i of vector v is at LANES·i + v.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+
+from fastsolve.arrays import Floats
+from fastsolve.kernels.jit import jit
+
+LANES = 8
+Lanes = Any
+
+_I32, _I64 = ir.IntType(32), ir.IntType(64)
+_VECTOR = ir.VectorType(ir.DoubleType(), LANES)
+_MASK = ir.VectorType(ir.IntType(1), LANES)
+_FUSED = ("contract",)
+
+
+class _LanesType(types.Type):
+    pass
+
+
+_lanes = _LanesType("fastsolve.Lanes")
+
+
+@register_model(_LanesType)
+class _LanesModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, numba_type: Any) -> None:
+        super().__init__(manager, numba_type, _VECTOR)
+
+
+def _spread(builder: Any, value: Any) -> Any:
+    if isinstance(value.type, ir.VectorType):
+        return value
+    empty = ir.Constant(ir.VectorType(value.type, LANES), None)
+    first = builder.insert_element(empty, value, _I32(0))
+    return builder.shuffle_vector(first, empty, ir.Constant(ir.VectorType(_I32, LANES), None))
+
+
+def _call(builder: Any, name: str, result: Any, *args: Any, flags: tuple[str, ...] = ()) -> Any:
+    kind = ir.FunctionType(result, [arg.type for arg in args])
+    function = cgutils.get_or_insert_function(builder.module, kind, name)
+    return builder.call(function, args, fastmath=flags)
+
+
+def _address(context: Any, builder: Any, signature: Any, args: Any, count: Any) -> Any:
+    """Point at `count` values of the array `args[0]`, from position `args[1]`."""
+    array = context.make_array(signature.args[0])(context, builder, args[0])
+    first = args[1]
+    if context.enable_boundscheck:
+        for index in (first, builder.add(first, builder.sub(count, _I64(1)))):
+            cgutils.do_boundscheck(context, builder, index, array.nitems)
+    return builder.gep(array.data, [first])
+
+
+def _masked_address(context: Any, builder: Any, signature: Any, args: Any) -> tuple[Any, Any]:
+    count = _call(builder, "llvm.smin.i64", _I64, args[2], _I64(LANES))
+    positions = ir.Constant(ir.VectorType(_I64, LANES), list(range(LANES)))
+    mask = builder.icmp_signed("<", positions, _spread(builder, args[2]))
+    pointer = _address(context, builder, signature, args, count)
+    return builder.bitcast(pointer, _VECTOR.as_pointer()), mask
+
+
+@intrinsic
+def splat(_: Any, value: Any) -> Any:
+    """`value` in every lane."""
+    return _lanes(types.float64), lambda _, builder, __, args: _spread(builder, args[0])
+
+
+@intrinsic
+def broadcast(_: Any, array: Any, index: Any) -> Any:
+    """``array[index]`` in every lane, without the test for a negative index."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return _spread(builder, builder.load(_address(context, builder, signature, args, _I64(1))))
+
+    return _lanes(array, types.int64), emit
+
+
+@intrinsic
+def load(_: Any, array: Any, index: Any) -> Any:
+    """The lanes at `index`."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        pointer = _address(context, builder, signature, args, _I64(LANES))
+        return builder.load(builder.bitcast(pointer, _VECTOR.as_pointer()), align=8)
+
+    return _lanes(array, types.int64), emit
+
+
+@intrinsic
+def store(_: Any, array: Any, index: Any, value: Any) -> Any:
+    """Write the lanes at `index`."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        pointer = _address(context, builder, signature, args, _I64(LANES))
+        builder.store(args[2], builder.bitcast(pointer, _VECTOR.as_pointer()), align=8)
+
+    return types.void(array, types.int64, _lanes), emit
+
+
+@intrinsic
+def load_first(_: Any, array: Any, index: Any, count: Any) -> Any:
+    """At most `count` lanes from `index`, and zero in the rest."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        pointer, mask = _masked_address(context, builder, signature, args)
+        zeros = ir.Constant(_VECTOR, None)
+        return _call(builder, "llvm.masked.load.v8f64.p0", _VECTOR, pointer, _I32(8), mask, zeros)
+
+    return _lanes(array, types.int64, types.int64), emit
+
+
+@intrinsic
+def total(_: Any, value: Any) -> Any:
+    """The sum of the lanes."""
+
+    def emit(_: Any, builder: Any, __: Any, args: Any) -> Any:
+        name, zero = "llvm.vector.reduce.fadd.v8f64", ir.DoubleType()(-0.0)
+        return _call(builder, name, zero.type, zero, args[0], flags=("reassoc",))
+
+    return types.float64(_lanes), emit
+
+
+@intrinsic
+def largest(_: Any, value: Any) -> Any:
+    """The greatest lane; none may be NaN."""
+
+    def emit(_: Any, builder: Any, __: Any, args: Any) -> Any:
+        name = "llvm.vector.reduce.fmax.v8f64"
+        return _call(builder, name, ir.DoubleType(), args[0], flags=("nnan",))
+
+    return types.float64(_lanes), emit
+
+
+@intrinsic
+def any_above(_: Any, value: Any, bound: Any) -> Any:
+    """Whether some lane of `value` exceeds that of `bound`."""
+
+    def emit(_: Any, builder: Any, __: Any, args: Any) -> Any:
+        bits = builder.bitcast(builder.fcmp_ordered(">", *args), ir.IntType(LANES))
+        return builder.icmp_unsigned("!=", bits, bits.type(0))
+
+    return types.boolean(_lanes, _lanes), emit
+
+
+@intrinsic
+def where_positive(_: Any, test: Any, chosen: Any, otherwise: Any) -> Any:
+    """`chosen` in the lanes where `test` is above zero, and `otherwise` elsewhere."""
+
+    def emit(_: Any, builder: Any, __: Any, args: Any) -> Any:
+        mask = builder.fcmp_ordered(">", args[0], ir.Constant(_VECTOR, None))
+        return builder.select(mask, args[1], args[2])
+
+    return _lanes(_lanes, _lanes, _lanes), emit
+
+
+def _define(functions: list[Any], emit: Callable[..., Any]) -> None:
+    """Give binary `functions` a meaning on lanes."""
+    pairs = [(_lanes, _lanes), (_lanes, types.float64), (types.float64, _lanes)]
+    for function in functions:
+        type_callable(function)(lambda _: lambda a, b: _lanes if (a, b) in pairs else None)
+        for pair in pairs:
+            lower_builtin(function, *pair)(
+                lambda _, builder, __, args: emit(builder, *(_spread(builder, a) for a in args))
+            )
+
+
+_define([operator.add, operator.iadd], lambda builder, a, b: builder.fadd(a, b, flags=_FUSED))
+_define([operator.sub, operator.isub], lambda builder, a, b: builder.fsub(a, b, flags=_FUSED))
+_define([operator.mul], lambda builder, a, b: builder.fmul(a, b, flags=_FUSED))
+_define([operator.truediv], lambda builder, a, b: builder.fdiv(a, b))
+# A NaN on the right is passed over, as in Python's own max.
+_define([max], lambda builder, a, b: builder.select(builder.fcmp_ordered(">", b, a), b, a))
+type_callable(abs)(lambda _: lambda a: _lanes if a == _lanes else None)
+lower_builtin(abs, _lanes)(
+    lambda _, builder, __, args: _call(builder, "llvm.fabs.v8f64", _VECTOR, args[0])
+)
+
+
+@jit("inline")
+def padded(count: int) -> int:
+    """`count` rounded up to whole lanes."""
+    return (count + LANES - 1) & -LANES
+
+
+@jit("step")
+def fill(vector: Floats, value: float) -> None:
+    for i in range(vector.size):
+        vector[i] = value
+
+
+@jit("step")
+def copy(source: Floats, target: Floats) -> None:
+    for i in range(source.size):
+        target[i] = source[i]
+
+
+@jit("allocating")
+def aligned(count: int) -> Floats:
+    """An uninitialised vector of whole lanes that starts on a cache line."""
+    memory = np.empty(padded(count) + LANES)
+    skip = -np.int64(memory.ctypes.data >> 3) & (LANES - 1)
+    return memory[skip : skip + padded(count)]
+
+
+@jit("allocating")
+def zeros(count: int) -> Floats:
+    """An `aligned` vector of zeros."""
+    vector = aligned(count)
+    fill(vector, 0.0)
+    return vector

@@ -1,0 +1,1 @@
+"""The penalised least-squares engine. `path.solve_path` is its front door."""

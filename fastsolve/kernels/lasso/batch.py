@@ -1,0 +1,42 @@
+"""Many regressions in one compiled call."""
+
+from fastsolve.arrays import Floats, StopFlag
+from fastsolve.kernels.design import Design
+from fastsolve.kernels.jit import jit
+from fastsolve.kernels.lanes import copy
+from fastsolve.kernels.lasso.path import solve_path
+from fastsolve.kernels.lasso.problem import Model, prepare
+from fastsolve.kernels.lasso.solutions import Solutions, no_solutions, with_room
+from fastsolve.kernels.stop import stop_requested
+
+
+@jit("entry")
+def solve_batch(
+    design: Design, stride: int, targets: Floats, weights: Floats, model: Model,
+    alphas: Floats, inits: Floats, tol: float, max_iter: int, stop: StopFlag,
+) -> tuple[Solutions, bool]:  # fmt: skip
+    """Solve one problem for each row of `targets`, and say if all values were in range.
+
+    Their designs lie `stride` apart in the values of `design`; 0 shares one. `weights` and `inits`
+    have a row for each problem, or one for all.
+    """
+    out = no_solutions(alphas.size)
+    size = stride if stride else design.values.size
+    for b in range(alphas.size):
+        own = Design(
+            design.layout, design.n_rows, design.n_columns,
+            design.values[b * stride : b * stride + size], design.starts, design.rows,
+        )  # fmt: skip
+        problem, valid = prepare(own, targets[b], weights[b % len(weights)], model)
+        if not valid:
+            return out, False
+        one = solve_path(problem, alphas[b : b + 1], inits[b % len(inits)], tol, max_iter, stop)
+        if stop_requested(stop):
+            break
+        out = with_room(out, b, one.starts[1])
+        first = out.starts[b]
+        for e in range(one.starts[1]):
+            out.features[first + e], out.values[first + e] = one.features[e], one.values[e]
+        out.starts[b + 1] = first + one.starts[1]
+        copy(one.report[0], out.report[b])
+    return out, True

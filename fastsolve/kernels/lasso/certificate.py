@@ -1,0 +1,88 @@
+"""The duality gap, and the test for stopping.
+
+With h the penalty, r the residual and any θ, the gap is
+
+    ½‖r − θ‖² + h(β) + h*(Aᵀθ) − βᵀAᵀθ.
+
+θ is the residual that the solver carried along, shrunk until h* is finite. Unlike a recomputed
+one, it can be made orthogonal to free columns to the last digits, however large β is.
+"""
+
+import math
+from typing import NamedTuple
+
+from fastsolve.arrays import Floats
+from fastsolve.kernels.jit import jit
+from fastsolve.kernels.lanes import LANES, Lanes, largest, load, splat, total, where_positive
+
+# A column whose cosine with θ is below this counts as orthogonal to it.
+ORTHOGONAL = 1e-12
+ROUNDING = 16 * 2.0**-52
+_LARGEST_TRUSTED_GROWTH = 1e6  # huge coefficients must not buy a huge rounding allowance
+_TINY = 1e-300
+
+
+class Goal(NamedTuple):
+    """One penalty, and how well to solve for it."""
+
+    alpha: float
+    tol: float
+    positive: bool
+    target_norm: float
+
+
+class Progress(NamedTuple):
+    """How close a point is to the optimum."""
+
+    objective: float
+    gap: float
+    certified: bool  # the gap meets the tolerance
+    shortfall: float  # at most 1 once the optimality conditions meet it too
+
+
+@jit("inline")
+def pull(gradient: Lanes, positive: bool) -> Lanes:
+    """How hard a gradient pulls a zero coefficient in a direction that it may take."""
+    return gradient if positive else abs(gradient)
+
+
+@jit("step")
+def measure(
+    coef: Floats, gradient: Floats, l1: Floats, l2: Floats, goal: Goal,
+    dual_square: float, drift: float, outside_ratio: float,
+) -> Progress:  # fmt: skip
+    """Score `coef` against θ, given `gradient` = Aᵀθ on the working set and ‖θ‖².
+
+    `drift` is ‖r − θ‖, and `outside_ratio` the greatest gradient-to-threshold ratio of the columns
+    left out. The objective is reported for θ in place of r.
+    """
+    norm = math.sqrt(dual_square)
+    noise = ORTHOGONAL * norm + _TINY
+    size = penalty = inner = conjugate = ratio = violation = splat(0.0)
+    for i in range(0, coef.size, LANES):
+        w, g = load(coef, i), load(gradient, i)
+        threshold, ridge = goal.alpha * load(l1, i), goal.alpha * load(l2, i)
+        force, bound = pull(g, goal.positive), max(threshold, noise)
+        excess = max(force - bound, 0.0)
+        size += abs(w)
+        penalty += abs(w) * (threshold + 0.5 * ridge * abs(w))
+        inner += w * g
+        conjugate += excess * (excess / (2.0 * ridge + _TINY))
+        ratio = max(ratio, force / bound)
+        imbalance = abs(where_positive(w, g - threshold, g + threshold) - ridge * w)
+        violation = max(violation, where_positive(abs(w), imbalance, excess))
+
+    objective = 0.5 * dual_square + total(penalty)
+    gap = 0.5 * (norm + drift) ** 2 + total(penalty)
+    # Either shrink θ into the box where h* is zero, or pay h*, which a ridge term keeps finite.
+    for overshoot, cost in ((largest(ratio), 0.0), (1.0, total(conjugate))):
+        scale = 1.0 / max(1.0, overshoot, outside_ratio)
+        distance = drift + (1.0 - scale) * norm
+        gap = min(gap, 0.5 * distance**2 + total(penalty) - scale * total(inner) + cost)
+    gap = max(gap, 0.0)
+
+    growth = min(total(size), _LARGEST_TRUSTED_GROWTH * goal.target_norm)
+    rounding = ROUNDING * (goal.target_norm + growth)
+    allowed = goal.tol * objective + rounding * (norm + rounding) + _TINY
+    slack = goal.tol * norm + noise + rounding
+    return Progress(objective, gap, gap <= allowed, max(gap / allowed, largest(violation) / slack))

@@ -1,0 +1,118 @@
+"""A regression in the form that the engine solves.
+
+    minimise  ½‖target − Aβ‖² + alpha·Σⱼ (l1ⱼ·|βⱼ| + l2ⱼ/2·βⱼ²)
+
+A is X centred, its rows times the square roots of weights that sum to one, and its columns scaled
+to unit length. It is never formed. The data's units, standardisation and the elastic-net mix all
+end up in `l1` and `l2`, so no later step depends on them.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from fastsolve.arrays import Floats, Ints
+from fastsolve.kernels.design import SPARSE, Design, Moments, sum_moments
+from fastsolve.kernels.jit import jit
+from fastsolve.kernels.lanes import LANES, padded, zeros
+
+# Squares of values outside this range overflow or underflow.
+SMALLEST_SPREAD, LARGEST_VALUE = 1e-120, 1e120
+
+# Rows of `Problem.table`, which has a column for each column of X.
+MEAN, INVERSE_NORM, L1, L2, CORRELATION = range(5)
+
+
+class Model(NamedTuple):
+    """The user's choices that shape the objective."""
+
+    l1_weight: Floats  # for each column, or one value for all; inf excludes the column
+    l2_weight: Floats
+    fit_intercept: bool
+    standardize: bool
+    positive: bool
+
+
+class Problem(NamedTuple):
+    """The data of the objective above. A column with INVERSE_NORM 0 takes no part."""
+
+    design: Design
+    rows: Ints  # the row of X behind each row of A
+    root_weights: Floats  # for each row of A, padded with zeros
+    target: Floats  # the same
+    target_mean: float
+    table: Floats
+    centred: bool
+    positive: bool
+
+
+@jit("inline")
+def _in_range(origin: float, reach: float, second: float) -> bool:
+    small = abs(origin) if reach == 0.0 else reach
+    finite = abs(origin) + reach < LARGEST_VALUE and second < math.inf
+    return finite and (small == 0.0 or small > SMALLEST_SPREAD)
+
+
+@jit("step")
+def _scale_columns(moments: Moments, model: Model, mean_target: float, table: Floats) -> bool:
+    """Turn the moments into the table's rows, in place. False if a column is out of range."""
+    valid = True
+    for j in range(table.shape[1]):
+        origin, shift, cross = moments.origin[j], moments.first[j], moments.cross[j]
+        valid &= _in_range(origin, moments.reach[j], moments.second[j])
+        mean, variance = origin + shift, max(moments.second[j] - shift * shift, 0.0)
+        square = variance if model.fit_intercept else variance + mean * mean
+        which = min(j, model.l1_weight.size - 1)
+        used = square > 0.0 and model.l1_weight[which] < math.inf
+        inverse = 1.0 / math.sqrt(square) if used else 0.0
+        unit = math.sqrt(variance) * inverse if model.standardize and variance > 0.0 else inverse
+        table[MEAN, j] = mean if model.fit_intercept else 0.0
+        table[INVERSE_NORM, j] = inverse
+        table[L1, j] = model.l1_weight[which] * unit if used else math.inf
+        table[L2, j] = min(model.l2_weight[which] * unit * unit, 1e180) if used else 0.0
+        table[CORRELATION, j] = (cross + origin * mean_target) * inverse
+    return valid
+
+
+@jit("entry")
+def prepare(design: Design, y: Floats, weights: Floats, model: Model) -> tuple[Problem, bool]:
+    """Build the problem in one pass over X, and say if all values were finite and in range.
+
+    `weights` sum to one; an empty array stands for equal weights.
+    """
+    n, p = design.n_rows, design.n_columns
+    weight, pull, rows = zeros(n), zeros(n), np.empty(n, np.int64)
+    pivot = n_weighted = kept = 0
+    for i in range(n):
+        weight[i] = weights[i] if weights.size else 1.0 / n
+        pivot = i if weight[i] > weight[pivot] else pivot
+        n_weighted += weight[i] > 0.0
+        rows[kept] = i
+        kept += weight[i] > 0.0 or design.layout == SPARSE
+
+    origin = y[pivot] if model.fit_intercept else 0.0
+    shift = reach = square = 0.0
+    for i in range(n):
+        shift += weight[i] * (y[i] - origin)
+        square += weight[i] * (y[i] - origin) ** 2
+        reach = max(reach, abs(y[i] - origin))
+    removed = shift if model.fit_intercept else 0.0
+
+    # A spare lane at the end of a residual holds a sparse design's pending centring.
+    root_weights, target = zeros(kept + LANES), zeros(kept + LANES)
+    for k in range(kept):
+        i = rows[k]
+        root_weights[k] = math.sqrt(weight[i])
+        target[k] = root_weights[k] * (y[i] - origin - removed)
+        pull[i] = root_weights[k] * target[k]
+
+    table = zeros(5 * padded(p)).reshape((5, padded(p)))
+    moments = Moments(table[0], table[1], table[2], table[3], table[4])
+    sum_moments(design, weight, pull, pivot, n_weighted, moments)
+    valid = _scale_columns(moments, model, shift - removed, table)
+    problem = Problem(
+        design, rows[:kept], root_weights, target, origin + removed, table,
+        model.fit_intercept, model.positive,
+    )  # fmt: skip
+    return problem, valid and _in_range(origin, reach, square)

@@ -1,0 +1,56 @@
+"""The engine's output."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fastsolve.arrays import Floats, Ints
+from fastsolve.kernels.jit import jit
+from fastsolve.kernels.lanes import zeros
+from fastsolve.kernels.lasso import problem as data
+from fastsolve.kernels.lasso.problem import Problem
+from fastsolve.kernels.lasso.working_set import WorkingSet
+
+# Columns of `Solutions.report`.
+INTERCEPT, OBJECTIVE, GAP, N_ITER, CONVERGED = range(5)
+
+
+class Solutions(NamedTuple):
+    """Coefficients in compressed rows, and a row of figures for each."""
+
+    starts: Ints
+    features: Ints
+    values: Floats
+    report: Floats
+
+
+@jit("allocating")
+def no_solutions(count: int) -> Solutions:
+    starts = np.empty(count + 1, np.int64)
+    starts[0] = 0
+    return Solutions(starts, np.empty(0, np.int64), zeros(0), zeros(5 * count)[: 5 * count].reshape((count, 5)))
+
+
+@jit("allocating")
+def with_room(out: Solutions, row: int, extra: int) -> Solutions:
+    """Make room for `extra` coefficients in `row`, the first that is not yet written."""
+    used = out.starts[row]
+    if used + extra <= out.values.size:
+        return out
+    values = np.empty(2 * used + extra)
+    features = np.empty(values.size, np.int64)
+    for e in range(used):
+        features[e], values[e] = out.features[e], out.values[e]
+    return Solutions(out.starts, features, values, out.report)
+
+
+@jit("step")
+def record(problem: Problem, ws: WorkingSet, coef: Floats, out: Solutions, row: int) -> None:
+    end, intercept = out.starts[row], problem.target_mean
+    for slot in range(ws.features.size):
+        if coef[slot] != 0.0:
+            j = out.features[end] = ws.features[slot]
+            out.values[end] = coef[slot] * problem.table[data.INVERSE_NORM, j]
+            intercept -= out.values[end] * problem.table[data.MEAN, j]
+            end += 1
+    out.starts[row + 1], out.report[row, INTERCEPT] = end, intercept

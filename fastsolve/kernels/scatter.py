@@ -1,0 +1,81 @@
+"""The weighted scatter matrix of [X y], in one pass over a dense X."""
+
+import math
+
+import numpy as np
+
+from fastsolve.arrays import Floats, Ints, StopFlag
+from fastsolve.kernels.design import ROW_MAJOR, Design
+from fastsolve.kernels.jit import jit
+from fastsolve.kernels.lanes import LANES, load, load_first, padded, splat, store, zeros
+from fastsolve.kernels.products import add_panel_products
+from fastsolve.kernels.stop import stop_requested
+
+_BAND = 192  # rows packed at a time: two panels of them fit the first-level cache
+
+
+@jit("step")
+def _pack(design: Design, y: Floats, rows: Ints, band: Floats) -> None:
+    """Copy rows of [X y 1] into `band`, as one bundle for every eight columns."""
+    p, values = design.n_columns, design.values
+    if design.layout == ROW_MAJOR:
+        for k in range(rows.size):
+            for j in range(0, p, LANES):
+                store(band, j * _BAND + LANES * k, load_first(values, rows[k] * p + j, p - j))
+    else:
+        for j in range(p):
+            source, target = values[j * design.n_rows :], band[(j & -LANES) * _BAND + j % LANES :]
+            for k in range(rows.size):
+                target[np.uint64(LANES * k)] = source[np.uint64(rows[k])]
+    for k in range(rows.size):
+        band[(p & -LANES) * _BAND + p % LANES + LANES * k] = y[rows[k]]
+        band[(p + 1 & -LANES) * _BAND + (p + 1) % LANES + LANES * k] = 1.0
+
+
+@jit("step")
+def _choose_origin(band: Floats, rows: Ints, weights: Floats, origin: Floats) -> None:
+    """The band's weighted mean, found so that a constant column's is exact."""
+    for j in range(0, origin.size, LANES):
+        first, shift, mass = load(band, j * _BAND), splat(0.0), 0.0
+        for k in range(rows.size):
+            weight = weights[rows[k]] if weights.size else 1.0
+            shift += weight * (load(band, j * _BAND + LANES * k) - first)
+            mass += weight
+        store(origin, j, first + shift / mass)
+
+
+@jit("entry")
+def scatter_about_origin(
+    design: Design, y: Floats, rows: Ints, weights: Floats, stop: StopFlag
+) -> tuple[Floats, Floats]:
+    """Return Σ w·zzᵀ over `rows`, for z = [x y 1] − origin, and an origin near their mean.
+
+    The weights of `rows` are positive; an empty array stands for ones. The origin's last entry is
+    zero, so the last row of sums holds the first moments and the total weight.
+    """
+    size = design.n_columns + 2
+    width = padded(size)
+    band, origin, roots = zeros(_BAND * width), zeros(width), zeros(_BAND)
+    sums = zeros(width * (width + LANES)).reshape((width, width + LANES))
+    flat = sums.reshape(sums.size)
+    for top in range(0, rows.size, _BAND):
+        if stop_requested(stop):
+            break
+        chosen = rows[top : top + _BAND]
+        _pack(design, y, chosen, band)
+        if top == 0:
+            _choose_origin(band, chosen, weights, origin)
+            origin[size - 1] = 0.0
+        for k in range(chosen.size):
+            roots[k] = math.sqrt(weights[chosen[k]]) if weights.size else 1.0
+        for j in range(0, width, LANES):
+            panel = band[j * _BAND :]
+            for k in range(chosen.size):
+                store(panel, LANES * k, roots[k] * (load(panel, LANES * k) - load(origin, j)))
+            for i in range(0, j + 1, LANES):
+                first = j * sums.shape[1] + i
+                add_panel_products(panel, band[i * _BAND :], chosen.size, flat, first, sums.shape[1])
+    for j in range(size):
+        for i in range(j):
+            sums[i, j] = sums[j, i]
+    return sums[:size, :size], origin[: size - 1]

@@ -1,0 +1,1 @@
+"""Simulators, and the estimates that they return."""

@@ -1,0 +1,146 @@
+"""The error probability of linear discriminant analysis."""
+
+import functools
+import math
+from typing import Any
+
+import numpy as np
+
+from fastsolve import checks
+from fastsolve.arrays import Floats, StopFlag
+from fastsolve.kernels.lda import DIAGONAL, KNOWN, POOLED, Experiment, draw_errors
+from fastsolve.montecarlo.estimate import Estimate, Summary, probability_estimate
+from fastsolve.parallel import parallel_map
+from fastsolve.theory import universal_threshold
+
+_COVARIANCES = {"known": KNOWN, "pooled": POOLED, "diagonal": DIAGONAL}
+_LARGEST_SIZE, _MOST_TRIALS = 10**9, 10**11
+_LARGEST_BLOCK, _DRAWS_PER_BLOCK = 1 << 15, 1 << 19
+
+
+def _thresholds(threshold: Any, d: int, n0: int, n1: int) -> tuple[float, float]:
+    if isinstance(threshold, str):
+        if threshold != "auto":
+            raise ValueError(f'threshold must be None, a number or "auto", not {threshold!r}')
+        return universal_threshold(d, n0), universal_threshold(d, n1)
+    level = 0.0 if threshold is None else checks.number(threshold, "threshold")
+    return level, level
+
+
+def check_experiment(
+    d: Any, n0: Any, n1: Any, gamma: Any, covariance: Any, shrinkage: Any, sparsity: Any, threshold: Any
+) -> Experiment:
+    d = checks.integer(d, "d", high=_LARGEST_SIZE)
+    n0, n1 = checks.integer(n0, "n0", high=_LARGEST_SIZE), checks.integer(n1, "n1", high=_LARGEST_SIZE)
+    if not isinstance(covariance, str) or covariance not in _COVARIANCES:
+        raise ValueError(f'covariance must be "known", "pooled" or "diagonal", not {covariance!r}')
+    experiment = Experiment(
+        d, n0, n1, checks.number(gamma, "gamma", high=1e100),
+        d if sparsity is None else checks.integer(sparsity, "sparsity", high=d),
+        _COVARIANCES[covariance], checks.number(shrinkage, "shrinkage", high=1.0),
+        *_thresholds(threshold, d, n0, n1),
+    )  # fmt: skip
+    if covariance != "known" and n0 + n1 < 3:
+        raise ValueError(f'covariance="{covariance}" needs n0 + n1 of at least 3 to estimate it')
+    if covariance == "pooled" and experiment.shrinkage == 0 and d > n0 + n1 - 2:
+        raise ValueError(
+            f"the pooled covariance has no inverse when d ({d}) exceeds n0 + n1 - 2 "
+            f'({n0 + n1 - 2}); set shrinkage above 0, or use covariance="diagonal"'
+        )
+    return experiment
+
+
+def _block_size(e: Experiment) -> int:
+    """Trials to a random stream. It follows the cost of a trial, never the number of workers."""
+    draws = 1.0
+    if e.covariance == DIAGONAL or e.threshold0 or e.threshold1:
+        checks.require_memory(4 * e.d, "d")
+        reach = min(e.threshold0 * math.sqrt(e.n0), e.threshold1 * math.sqrt(e.n1))
+        draws += 2 * e.sparsity + 8 * e.d * math.erfc(reach / math.sqrt(2))
+    if e.covariance == POOLED and e.shrinkage:
+        checks.require_memory(2 * min(e.d, e.n0 + e.n1), "d")
+        draws += 8 * min(e.d, e.n0 + e.n1)
+    return max(1, min(_LARGEST_BLOCK, int(_DRAWS_PER_BLOCK / draws)))
+
+
+def lda_error(
+    d: int,
+    n0: int,
+    n1: int,
+    gamma: float,
+    *,
+    covariance: str = "known",
+    shrinkage: float = 0.0,
+    sparsity: int | None = None,
+    threshold: float | str | None = None,
+    trials: int = 5000,
+    test_points: int | None = None,
+    seed: int | None = None,
+    workers: int | None = None,
+    keep_samples: bool = True,
+) -> Estimate:
+    """Simulate the error probability of Fisher's discriminant, trained on two Gaussian classes.
+
+    The classes are ``N(∓(gamma/2)·u, I)`` in `d` dimensions, and their errors weigh equally. The
+    boundary passes through the midpoint of the estimated means.
+
+    Parameters
+    ----------
+    d, n0, n1 : int
+        The dimension, and the training points in each class.
+    gamma : float
+        The Mahalanobis distance between the means.
+    covariance : {"known", "pooled", "diagonal"}
+        What the rule uses: I, the pooled sample covariance Σ̂, or its diagonal.
+    shrinkage : float
+        s from 0 to 1: use ``(1 − s)·Σ̂ + s·tr(Σ̂)/d·I``.
+    sparsity : int, optional
+        The unit vector u is constant on this many leading coordinates; all by default.
+    threshold : float or "auto", optional
+        Zero the entries of each class's sample mean that are no larger than this. ``"auto"`` is
+        ``√(2·ln d/n)`` for a class of n points.
+    trials : int
+        Training sets. Each is scored by its exact error probability.
+    test_points : int, optional
+        Score each by counting its errors on this many fresh points instead.
+    seed : int, optional
+        One seed gives the same numbers for any `workers`, and more trials extend fewer.
+    workers : int, optional
+        Threads; by default Numba's thread count.
+    keep_samples : bool
+        Whether the result holds each trial's error.
+
+    Returns
+    -------
+    Estimate
+
+    Examples
+    --------
+    >>> round(lda_error(400, 800, 800, 2.0, seed=0).mean, 3)
+    0.186
+    """
+    experiment = check_experiment(d, n0, n1, gamma, covariance, shrinkage, sparsity, threshold)
+    trials = checks.integer(trials, "trials", high=_MOST_TRIALS)
+    points = None if test_points is None else checks.integer(test_points, "test_points")
+    entropy, threads = checks.seed_entropy(seed), checks.worker_count(workers)
+    samples, size = None, _block_size(experiment)
+    if checks.flag(keep_samples, "keep_samples"):
+        checks.require_memory(trials, "keeping every one of these trials (see keep_samples)")
+        samples = np.empty(trials)
+
+    def stream(*key: int) -> np.random.Generator:
+        return np.random.default_rng(np.random.SeedSequence(entropy, spawn_key=key))
+
+    def run(block: int, stop: StopFlag) -> Summary:
+        first = block * size
+        errors: Floats = draw_errors(stream(block), experiment, min(size, trials - first), stop)
+        if stop[0]:
+            return Summary()
+        if points is not None:
+            errors = stream(block, 1).binomial(points, errors) / points
+        if samples is not None:
+            samples[first : first + size] = errors
+        return Summary.of(errors)
+
+    summaries = parallel_map(run, range(-(-trials // size)), threads, brief=size > 1)
+    return probability_estimate(functools.reduce(Summary.merged, summaries), points, samples)

@@ -1,0 +1,97 @@
+"""The thread pool, and the guard that holds BLAS to one thread meanwhile."""
+
+import contextlib
+import functools
+import os
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
+from typing import Any, TypeVar
+
+import numba
+import numpy as np
+import scipy.linalg  # noqa: F401  (loads SciPy's BLAS, so that the guard finds it)
+from threadpoolctl import ThreadpoolController
+
+from fastsolve.arrays import StopFlag
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+NEVER_STOP: StopFlag = np.zeros(1, np.uint8)
+
+
+def default_workers() -> int:
+    """Numba's thread count, which follows NUMBA_NUM_THREADS and the CPU affinity."""
+    return int(numba.config.NUMBA_NUM_THREADS)
+
+
+def parallel_map(
+    task: Callable[[Item, StopFlag], Result], items: Sequence[Item], workers: int, brief: bool
+) -> list[Result]:
+    """Call `task` on each item, in up to `workers` threads.
+
+    Compiled code does not see Ctrl-C, so the caller only waits, and raises the tasks' stop flag when
+    it is interrupted. If each task is `brief`, a lone worker needs no thread.
+    """
+    workers = min(workers, len(items))
+    if workers <= 1 and (brief or threading.current_thread() is not threading.main_thread()):
+        return [task(item, NEVER_STOP) for item in items]
+
+    stop, queue = np.zeros(1, np.uint8), enumerate(items)
+    results: list[Any] = [None] * len(items)
+
+    def drain() -> None:
+        for index, item in queue:
+            if stop[0]:
+                return
+            results[index] = task(item, stop)
+
+    pool = ThreadPoolExecutor(workers, "fastsolve")
+    try:
+        running = {pool.submit(drain) for _ in range(workers)}
+        while running:  # Windows cannot interrupt a wait that has no timeout
+            finished, running = wait(running, 0.2, FIRST_EXCEPTION)
+            for future in finished:
+                future.result()
+    finally:
+        stop[0] = 1
+        pool.shutdown(wait=False)
+    return results
+
+
+@functools.cache
+def _blas() -> ThreadpoolController:
+    return ThreadpoolController().select(user_api="blas")
+
+
+class _BlasGuard:
+    """BLAS limits are process-wide, so overlapping calls share one, and the last out lifts it."""
+
+    def __init__(self) -> None:
+        self._lock, self._holders = threading.Lock(), 0
+        self._limit: Any = None
+
+    @contextlib.contextmanager
+    def __call__(self) -> Iterator[None]:
+        with self._lock:
+            if self._holders == 0:
+                self._limit = _blas().limit(limits=1)
+            self._holders += 1
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._holders -= 1
+                if self._holders == 0:
+                    self._limit.restore_original_limits()
+
+    def reset_after_fork(self) -> None:
+        if self._holders:
+            self._limit.restore_original_limits()
+        self._lock, self._holders = threading.Lock(), 0
+
+
+one_blas_thread = _BlasGuard()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=one_blas_thread.reset_after_fork)

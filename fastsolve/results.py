@@ -1,0 +1,36 @@
+"""What all results share."""
+
+import dataclasses
+import warnings
+from typing import Any
+
+import numpy as np
+
+
+class ConvergenceWarning(UserWarning):
+    """A solve ended before its duality gap met the tolerance."""
+
+
+def warn_unconverged(solver: str, missed: int, total: int) -> None:
+    """Warn once, at the line that called the public function `solver`."""
+    if missed:
+        share = f" in {missed} of {total} fits" if total > 1 else ""
+        warnings.warn(
+            f"{solver} did not reach its tolerance{share}; the result holds the best point found "
+            "and its gap. Raise max_iter, or loosen tol if the problem is very ill-conditioned.",
+            ConvergenceWarning,
+            stacklevel=3,
+        )
+
+
+class Result:
+    """A base for frozen dataclasses, which makes their arrays read-only too."""
+
+    def __post_init__(self) -> None:
+        for value in self.__dict__.values():
+            if type(value) is np.ndarray:
+                value.setflags(False)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        fields = dataclasses.fields(self)  # type: ignore[arg-type]
+        return type(self), tuple(getattr(self, field.name) for field in fields)

@@ -1,0 +1,1 @@
+"""The thin API: check the input, call a kernel, build a result."""

@@ -1,0 +1,113 @@
+"""The results of regressions."""
+
+import operator
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from fastsolve import checks
+from fastsolve.arrays import Bools, Floats, Ints
+from fastsolve.results import Result
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Fit(Result):
+    """A fitted linear model and its certificate.
+
+    Attributes
+    ----------
+    coef, intercept
+        In the data's units.
+    objective, gap
+        The optimum lies between ``objective - gap`` and ``objective``.
+    n_iter
+        Sweeps, conjugate-gradient steps and Newton rounds on the working set.
+    converged
+        Whether the gap met the tolerance.
+    feature_names
+        The column labels, if X was a DataFrame.
+    """
+
+    coef: Floats
+    intercept: float
+    objective: float
+    gap: float
+    n_iter: int
+    converged: bool
+    feature_names: tuple[Any, ...] | None = None
+
+    def predict(self, X: Any) -> Floats:
+        """Return ``X @ coef + intercept``."""
+        matrix, names = checks.matrix(X, "X"), checks.column_names(X)
+        if matrix.shape[1] != self.coef.size:
+            raise ValueError(f"X has {matrix.shape[1]} columns, but the fit has {self.coef.size}")
+        if names and self.feature_names and names != self.feature_names:
+            given, fitted = next(p for p in zip(names, self.feature_names, strict=True) if p[0] != p[1])
+            raise ValueError(
+                f"X has column {given!r} where the fit had {fitted!r}; "
+                "pass X[list(fit.feature_names)]"
+            )
+        checks.require_finite_matrix(matrix, "X")
+        return np.asarray(matrix @ self.coef + self.intercept)
+
+    def __repr__(self) -> str:
+        return (
+            f"Fit({np.count_nonzero(self.coef)} of {self.coef.size} coefficients nonzero, "
+            f"objective={self.objective:.6g}, gap={self.gap:.1e}, converged={self.converged})"
+        )
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Path(Result):
+    """Fits along a path or across a batch, one to a row. ``path[i]`` is a `Fit`.
+
+    The arrays hold `Fit`'s fields. `sparse_coefs` is a SciPy CSR array, and `coefs` a dense copy
+    made on each use.
+    """
+
+    alphas: Floats
+    sparse_coefs: sparse.csr_array
+    intercepts: Floats
+    objectives: Floats
+    gaps: Floats
+    n_iters: Ints
+    converged: Bools
+    feature_names: tuple[Any, ...] | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.sparse_coefs.sum_duplicates()
+        for array in (self.sparse_coefs.data, self.sparse_coefs.indices, self.sparse_coefs.indptr):
+            array.setflags(False)
+
+    @property
+    def coefs(self) -> Floats:
+        rows, columns = self.sparse_coefs.shape
+        checks.require_memory(rows * columns, "coefs (sparse_coefs holds the same values)")
+        return np.asarray(self.sparse_coefs.toarray())
+
+    def __len__(self) -> int:
+        return self.alphas.size
+
+    def __getitem__(self, index: int) -> Fit:
+        row, stored = range(len(self))[operator.index(index)], self.sparse_coefs
+        coef, entries = np.zeros(stored.shape[1]), slice(stored.indptr[row], stored.indptr[row + 1])
+        coef[stored.indices[entries]] = stored.data[entries]
+        return Fit(
+            coef, float(self.intercepts[row]), float(self.objectives[row]), float(self.gaps[row]),
+            int(self.n_iters[row]), bool(self.converged[row]), self.feature_names,
+        )  # fmt: skip
+
+    def __iter__(self) -> Iterator[Fit]:
+        return (self[row] for row in range(len(self)))
+
+    def __repr__(self) -> str:
+        sizes = np.diff(self.sparse_coefs.indptr)
+        return (
+            f"Path({len(self)} fits, alpha {self.alphas[0]:.4g} to {self.alphas[-1]:.4g}, "
+            f"{sizes.min()} to {sizes.max()} of {self.sparse_coefs.shape[1]} coefficients nonzero, "
+            f"{self.converged.sum()} converged)"
+        )

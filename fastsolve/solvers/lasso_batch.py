@@ -1,0 +1,166 @@
+"""Many LASSO problems of one shape."""
+
+from typing import Any
+
+import numpy as np
+import scipy.linalg
+from scipy import sparse
+
+from fastsolve import checks
+from fastsolve.arrays import Floats, StopFlag
+from fastsolve.checks import Matrix
+from fastsolve.kernels.lasso.batch import solve_batch
+from fastsolve.kernels.lasso.problem import INVERSE_NORM, MEAN, Model
+from fastsolve.kernels.lasso.solutions import INTERCEPT, Solutions
+from fastsolve.parallel import one_blas_thread, parallel_map
+from fastsolve.results import warn_unconverged
+from fastsolve.solvers.fits import Path
+from fastsolve.solvers.penalties import penalty_values
+from fastsolve.solvers.regression import (
+    BRIEF, NOTHING, Regression, as_path, check_effort, check_model, check_weights, coefficients,
+    design_of, joined, refuse_values, unit_sum,
+)  # fmt: skip
+from fastsolve.solvers.tall import restated
+
+_ENTRIES_PER_TASK = 1 << 20
+
+
+class _Projection:
+    """A shared tall design, reduced by QR to p + 1 rows; the last holds what X cannot explain."""
+
+    def __init__(self, matrix: Floats, weights: Floats, model: Model) -> None:
+        n, p = matrix.shape
+        standard = Model(np.ones(1), np.zeros(1), True, False, False)
+        problem = Regression(matrix, design_of(matrix), np.zeros(n), weights, standard).prepared()
+        mean, inverse = problem.table[MEAN, :p], problem.table[INVERSE_NORM, :p]
+        self.model = restated(model, 1.0 / np.where(inverse > 0, inverse, np.inf))
+        self.weights = weights if weights.size else np.full(n, 1.0 / n)
+        self.centred, self.mean = model.fit_intercept, mean * model.fit_intercept
+        scaled = np.subtract(matrix, self.mean, order="F")
+        scaled *= np.sqrt(self.weights)[:, None]
+        self.basis, upper = scipy.linalg.qr(scaled, True, mode="economic", check_finite=False)
+        self.matrix = np.sqrt(p + 1) * np.vstack([upper, np.zeros(p)])
+
+    def project(self, targets: Floats) -> tuple[Floats, Floats]:
+        """The targets of the reduced problems, and the means taken out of them."""
+        with np.errstate(all="ignore"):  # the kernel refuses what is not finite
+            means = targets[:, self.weights.argmax()] * self.centred
+            rest = targets - means[:, None]
+            if self.centred:
+                shifts = rest @ self.weights
+                rest -= shifts[:, None]
+                means += shifts
+            rest *= np.sqrt(self.weights)
+            inside = rest @ self.basis
+            rest -= inside @ self.basis.T
+            outside = np.sqrt(np.einsum("ij,ij->i", rest, rest))
+            return np.sqrt(len(self.matrix)) * np.column_stack([inside, outside]), means
+
+
+def _check_data(X: Any, Y: Any) -> tuple[Matrix, Floats]:
+    """Return the design or the stack of them, and the targets with a row for each problem."""
+    matrix, targets = X if sparse.issparse(X) else checks.real_array(X, "X"), checks.real_array(Y, "Y")
+    if matrix.ndim == 3 and matrix.size:
+        expected, fits = str(matrix.shape[:2]), targets.shape == matrix.shape[:2]
+    else:
+        matrix = checks.matrix(matrix, "X")
+        expected = f"({matrix.shape[0]}, B), a column for each problem"
+        fits, targets = targets.ndim == 2 and len(targets) == matrix.shape[0], targets.T
+    if not (fits and targets.size):
+        raise ValueError(
+            f"Y must have shape {expected}, for X of shape {matrix.shape}, but has {np.shape(Y)}"
+        )
+    return matrix, targets
+
+
+def _rows(value: Any, name: str, count: int, length: int) -> Floats:
+    """One row for all the problems, or a row for each."""
+    array = checks.real_array(value, name)
+    if array.shape not in ((length,), (count, length)):
+        raise ValueError(f"{name} must have shape ({length},) or ({count}, {length}), not {array.shape}")
+    checks.require_finite(array, name)
+    return np.array(array, ndmin=2, order="C")
+
+
+def lasso_batch(
+    X: Any,
+    Y: Any,
+    alpha: Any,
+    *,
+    workers: int | None = None,
+    l1_ratio: float = 1.0,
+    penalty_weight: Any = None,
+    sample_weight: Any = None,
+    fit_intercept: bool = True,
+    standardize: bool = False,
+    positive: bool = False,
+    init: Any = None,
+    tol: float = 1e-6,
+    max_iter: int = 100_000,
+) -> Path:
+    """Solve B independent `lasso` problems, with no Python between them.
+
+    Parameters
+    ----------
+    X, Y
+        One design (n, p) with `Y` of shape (n, B), or a stack (B, n, p) with `Y` of shape (B, n).
+    alpha : float or (B,) array
+    workers : int, optional
+        Threads; by default Numba's thread count. It never changes the result.
+    sample_weight : (n,) array, or (B, n) with a stack
+    init : (p,) or (B, p) array
+
+    The other parameters are those of `lasso`.
+
+    Returns
+    -------
+    Path
+        With a row for each problem.
+
+    Examples
+    --------
+    >>> lasso_batch([[-1], [0], [1]], [[-1, -2], [0, 0], [1, 2]], 0.5).coefs.round(6).ravel()
+    array([0.25, 1.25])
+    """
+    matrix, targets = _check_data(X, Y)
+    (n, p), count, stacked = matrix.shape[-2:], len(targets), matrix.ndim == 3
+    model = check_model(p, l1_ratio, penalty_weight, fit_intercept, standardize, positive)
+    effort, threads = check_effort(p, None, tol, max_iter), checks.worker_count(workers)
+    inits = NOTHING[None] if init is None else _rows(init, "init", count, p)
+    if stacked and sample_weight is not None:
+        weights = unit_sum(_rows(sample_weight, "sample_weight", count, n))
+    else:
+        weights = check_weights(sample_weight, n)[None]
+    if np.ndim(alpha) == 0:
+        alphas = np.full(count, checks.number(alpha, "alpha"))
+    else:
+        alphas = checks.vector(penalty_values(alpha, "alpha"), "alpha", count, "problem")
+
+    def solve(part: slice, stop: StopFlag) -> Solutions:
+        own_targets = targets[part]
+        if projection:
+            own_targets, means = projection.project(own_targets)
+        solutions, valid = solve_batch(
+            shared or design_of(np.ascontiguousarray(matrix[part])), n * p * stacked,
+            np.array(own_targets, order="C"), weights[part] if len(weights) > 1 else weights, model,
+            alphas[part], inits[part] if len(inits) > 1 else inits, effort.tol, effort.max_iter, stop,
+        )  # fmt: skip
+        if not valid:
+            refuse_values(matrix, targets if stacked else targets.T, "Y")
+        if projection and not stop[0]:
+            solutions.report[:, INTERCEPT] = means - coefficients(solutions, p) @ projection.mean
+        return solutions
+
+    with one_blas_thread():
+        projection = None
+        if not stacked and not sparse.issparse(matrix) and n >= 3 * p and count >= max(8, p // 8):
+            projection = _Projection(matrix, weights[0], model)
+            model, weights = projection.model, NOTHING[None]
+        shared = None if stacked else design_of(projection.matrix if projection else matrix)
+        entries = n + (shared.values.size if shared else n * p)
+        step = max(1, min(_ENTRIES_PER_TASK // entries, 512))
+        parts = [slice(first, first + step) for first in range(0, count, step)]
+        solutions = joined(parallel_map(solve, parts, threads, entries <= BRIEF))
+    path = as_path(alphas, coefficients(solutions, p), solutions.report, checks.column_names(X))
+    warn_unconverged("lasso_batch", int((~path.converged).sum()), count)
+    return path

@@ -1,0 +1,163 @@
+"""The LASSO with its penalty chosen by cross-validation."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from fastsolve import checks
+from fastsolve.arrays import Floats, Ints, StopFlag
+from fastsolve.kernels.lasso.solutions import CONVERGED, INTERCEPT
+from fastsolve.parallel import one_blas_thread, parallel_map
+from fastsolve.results import warn_unconverged
+from fastsolve.solvers.cross_validation import Fold, Selection, best_index, make_folds, select
+from fastsolve.solvers.fits import Fit
+from fastsolve.solvers.penalties import Grid, check_grid, descending
+from fastsolve.solvers.regression import (
+    BRIEF, Effort, Regression, as_fit, check_effort, check_regression, coefficients,
+)  # fmt: skip
+from fastsolve.solvers.routes import Route, route, route_from_scatter
+from fastsolve.solvers.tall import Scatter, is_tall, pooled, scatter
+
+_SCORED_AT_ONCE = 1 << 21  # entries of X or of the predictions
+
+
+class _Outcome(NamedTuple):
+    scores: Floats
+    missed: int
+    coefs: sparse.csr_array | None  # of the first fold, to start the refit from
+
+
+def _held_out_errors(
+    regression: Regression, test: Ints, weights: Floats, coefs: sparse.csr_array, intercepts: Floats
+) -> Floats:
+    used, matrix = np.unique(coefs.indices), regression.matrix
+    dense, total = coefs[:, used].toarray().T, np.zeros(intercepts.size)
+    is_sparse = sparse.issparse(matrix)
+    if is_sparse:
+        matrix = matrix[:, used][test].tocsr()
+    step = max(1, _SCORED_AT_ONCE // max(intercepts.size, 0 if is_sparse else used.size))
+    for top in range(0, test.size, step):
+        rows = test[top : top + step]
+        errors = (matrix[top : top + step] if is_sparse else matrix[np.ix_(rows, used)]) @ dense
+        errors += intercepts
+        errors -= regression.y[rows, None]
+        total += weights[rows] @ np.square(errors, out=errors)
+    return np.asarray(total / weights[test].sum())
+
+
+def _fold_scatters(
+    regression: Regression, folds: list[Fold], weights: Floats, workers: int
+) -> list[Scatter]:
+    """One scatter matrix for each fold, if X is tall and the folds share out its rows."""
+    n, p = regression.matrix.shape
+    if not is_tall(regression.design) or len(folds) * p > n or any(f.train is not None for f in folds):
+        return []
+    tested = np.bincount(np.concatenate([fold.test for fold in folds]), minlength=n)
+    if (tested[weights > 0] != 1).any():
+        return []
+    blocks = [fold.test[weights[fold.test] > 0] for fold in folds]
+    return parallel_map(lambda rows, stop: scatter(regression, rows, stop), blocks, workers, False)
+
+
+def _cross_validate(
+    regression: Regression, grid: Grid, folds: list[Fold], weights: Floats, effort: Effort, workers: int
+) -> tuple[Floats, Floats, Any, int]:
+    """Return the penalties, the folds' scores, the refit's solution and the count unconverged."""
+    p, brief = regression.design.n_columns, regression.design.values.size <= BRIEF
+    parts = _fold_scatters(regression, folds, weights, workers)
+
+    def start(_: None, stop: StopFlag) -> tuple[Route, Floats]:
+        if parts:
+            whole = route_from_scatter(regression, pooled(parts))
+        else:
+            whole = route(regression, grid, workers, stop)
+        return whole, grid.resolve(lambda: whole.alpha_max(effort, stop))
+
+    [(whole, alphas)] = parallel_map(start, [None], 1, brief)
+    ordered, places = descending(alphas)
+
+    def train_and_score(index: int, stop: StopFlag) -> _Outcome | None:
+        kept = folds[index].train_weights(weights)
+        training = regression._replace(weights=kept / kept.sum())
+        if parts:
+            ready = route_from_scatter(training, pooled(parts[:index] + parts[index + 1 :]))
+        else:
+            ready = route(training, Grid(ordered), 1, stop)
+        solutions = ready.solve(ordered, effort, stop)
+        if stop[0]:
+            return None
+        coefs, intercepts = coefficients(solutions, p), solutions.report[:, INTERCEPT]
+        if parts:
+            scores = parts[index].squared_errors(coefs.toarray(), intercepts)
+        else:
+            scores = _held_out_errors(regression, folds[index].test, weights, coefs, intercepts)
+        missed = int((solutions.report[:, CONVERGED] == 0).sum())
+        return _Outcome(scores[places], missed, coefs if index == 0 else None)
+
+    outcomes: list[Any] = parallel_map(train_and_score, range(len(folds)), workers, brief)
+    fold_scores = np.array([outcome.scores for outcome in outcomes])
+    best = places[best_index(alphas, fold_scores)]
+    warm = effort._replace(init=outcomes[0].coefs[[best]].toarray().ravel())
+    [refit] = parallel_map(lambda a, stop: whole.solve(a, warm, stop), [ordered[[best]]], 1, brief)
+    return alphas, fold_scores, refit, sum(outcome.missed for outcome in outcomes)
+
+
+def lasso_cv(
+    X: Any,
+    y: Any,
+    alphas: Any = 100,
+    *,
+    cv: Any = 5,
+    seed: int | None = 0,
+    workers: int | None = None,
+    eps: float = 1e-3,
+    l1_ratio: float = 1.0,
+    penalty_weight: Any = None,
+    sample_weight: Any = None,
+    fit_intercept: bool = True,
+    standardize: bool = False,
+    positive: bool = False,
+    init: Any = None,
+    tol: float = 1e-6,
+    max_iter: int = 100_000,
+) -> Selection[Fit]:
+    """Choose the penalty of `lasso` by held-out mean squared error.
+
+    Each fold is centred and standardised by its training rows alone.
+
+    Parameters
+    ----------
+    cv : int, (n,) array of labels, (train, test) index pairs, or a scikit-learn splitter
+        A count gives shuffled folds.
+    seed : int or None
+        For that shuffle.
+    workers : int, optional
+        Threads, one fold each; by default Numba's thread count. It never changes the result.
+
+    The other parameters are those of `lasso_path`.
+
+    Returns
+    -------
+    Selection
+
+    Examples
+    --------
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.standard_normal((80, 10))
+    >>> chosen = lasso_cv(X, 3 * X[:, 0] + rng.standard_normal(80))
+    >>> chosen.alpha <= chosen.alpha_1se, round(float(chosen.best.coef[0]))
+    (True, 3)
+    """
+    regression = check_regression(
+        X, y, sample_weight, l1_ratio, penalty_weight, fit_intercept, standardize, positive
+    )
+    (n, p), grid = regression.matrix.shape, check_grid(alphas, eps)
+    effort, threads = check_effort(p, init, tol, max_iter), checks.worker_count(workers)
+    weights = regression.weights if regression.weights.size else np.ones(n)
+    folds = make_folds(cv, weights, seed)
+    with one_blas_thread():
+        penalties, scores, refit, missed = _cross_validate(regression, grid, folds, weights, effort, threads)
+    best = as_fit(refit, p, checks.column_names(X))
+    warn_unconverged("lasso_cv", missed + (not best.converged), scores.size + 1)
+    return select(penalties, scores, best)

@@ -1,0 +1,187 @@
+"""A checked regression, and the calls that hand it to the engine."""
+
+import math
+from typing import Any, NamedTuple, NoReturn
+
+import numpy as np
+from scipy import sparse
+
+from fastsolve import checks
+from fastsolve.arrays import Floats, StopFlag
+from fastsolve.checks import Matrix
+from fastsolve.kernels.design import COLUMN_MAJOR, ROW_MAJOR, SPARSE, Design
+from fastsolve.kernels.lasso.path import solve_path
+from fastsolve.kernels.lasso.problem import (
+    CORRELATION, INVERSE_NORM, L1, L2, LARGEST_VALUE, SMALLEST_SPREAD, Model, Problem, prepare,
+)  # fmt: skip
+from fastsolve.kernels.lasso.solutions import CONVERGED, GAP, INTERCEPT, N_ITER, OBJECTIVE, Solutions
+from fastsolve.solvers.fits import Fit, Path
+
+NOTHING: Floats = np.empty(0)
+BRIEF = 100_000  # entries of X up to which a solve is over before Ctrl-C could be missed
+
+_NO_STARTS, _NO_ROWS = np.empty(0, np.int64), np.empty(0, np.uint32)
+_NO_ROWS.setflags(False)
+_FLOATS_PER_ROW, _FLOATS_PER_COLUMN = 24, 18
+_RIDGE_AS_LASSO = 1e-3  # no penalty zeroes a ridge fit, so its grid is that of this l1_ratio
+
+
+class Effort(NamedTuple):
+    """Where a solve starts and when it stops."""
+
+    init: Floats
+    tol: float
+    max_iter: int
+
+
+def check_model(
+    p: int, l1_ratio: Any, penalty_weight: Any, fit_intercept: Any, standardize: Any, positive: Any
+) -> Model:
+    ratio = checks.number(l1_ratio, "l1_ratio", 0.0, 1.0)
+    if penalty_weight is None:
+        l1, l2 = np.array((ratio,)), np.array((1.0 - ratio,))
+    else:
+        weight = checks.vector(penalty_weight, "penalty_weight", p, "column of X")
+        excluded = checks.non_negative(weight, "penalty_weight") > LARGEST_VALUE
+        weight[excluded] = 0.0
+        l1, l2 = np.where(excluded, np.inf, ratio * weight), (1.0 - ratio) * weight
+    return Model(
+        l1, l2, checks.flag(fit_intercept, "fit_intercept"),
+        checks.flag(standardize, "standardize"), checks.flag(positive, "positive"),
+    )  # fmt: skip
+
+
+def check_effort(p: int, init: Any, tol: Any, max_iter: Any) -> Effort:
+    start = NOTHING
+    if init is not None:
+        start = checks.vector(init, "init", p, "column of X")
+        checks.require_finite(start, "init")
+    return Effort(start, checks.number(tol, "tol"), checks.integer(max_iter, "max_iter"))
+
+
+def unit_sum(weights: Floats) -> Floats:
+    """Sample weights, checked and scaled to sum to one along the last axis."""
+    checks.require_finite(checks.non_negative(weights, "sample_weight"), "sample_weight")
+    largest = weights.max(axis=-1, keepdims=True)
+    if not largest.all():
+        raise ValueError("sample_weight must not be all zero")
+    scaled = weights / largest
+    return np.ascontiguousarray(scaled / scaled.sum(axis=-1, keepdims=True))
+
+
+def check_weights(sample_weight: Any, n: int) -> Floats:
+    if sample_weight is None:
+        return NOTHING
+    return unit_sum(checks.vector(sample_weight, "sample_weight", n, "row of X"))
+
+
+def design_of(matrix: Matrix) -> Design:
+    """A read-only view of a checked matrix, or of the first in a row-major stack."""
+    n, p = matrix.shape[-2:]
+    checks.require_memory(_FLOATS_PER_COLUMN * p, "solving for this X")
+    if type(matrix) is not np.ndarray:
+        checks.require_memory(_FLOATS_PER_ROW * n, "solving for this X")
+        checks.integer(n, "the number of rows of X", high=2**31 - 1)
+        rows = np.ascontiguousarray(matrix.indices, np.int32).view(np.uint32)
+        rows.setflags(False)
+        design = Design(SPARSE, n, p, matrix.data.view(), matrix.indptr.astype(np.int64), rows)
+    elif matrix.flags.c_contiguous:
+        design = Design(ROW_MAJOR, n, p, matrix.ravel(), _NO_STARTS, _NO_ROWS)
+    else:
+        starts = np.arange(0, n * p + 1, n, np.int64)
+        design = Design(COLUMN_MAJOR, n, p, matrix.ravel("F"), starts, _NO_ROWS)
+    design.values.setflags(False)
+    return design
+
+
+def refuse_values(matrix: Matrix, y: Floats, y_name: str) -> NoReturn:
+    """Name the cause, once a kernel has met a value that it cannot use."""
+    checks.require_finite_matrix(matrix, "X")
+    checks.require_finite(y, y_name)
+    raise ValueError(
+        f"X or {y_name} has a column with values above {LARGEST_VALUE:g} or a spread below "
+        f"{SMALLEST_SPREAD:g}, whose squares float64 cannot hold; rescale it"
+    )
+
+
+class Regression(NamedTuple):
+    """Checked data and options. `weights` sum to one, or are empty if all are equal."""
+
+    matrix: Matrix
+    design: Design
+    y: Floats
+    weights: Floats
+    model: Model
+
+    def prepared(self) -> Problem:
+        problem, valid = prepare(self.design, self.y, self.weights, self.model)
+        if not valid:
+            refuse_values(self.matrix, self.y, "y")
+        return problem
+
+    def alpha_max(self, problem: Problem, effort: Effort, stop: StopFlag) -> float:
+        """The smallest penalty at which every penalised coefficient is zero; 1 if that is 0."""
+        table = problem.table
+        used, strength = table[INVERSE_NORM] > 0, table[L1] + table[L2]
+        if (free := used & (strength == 0)).any():
+            only_free = table.copy()
+            only_free[INVERSE_NORM, ~free], only_free[L1, ~free] = 0.0, np.inf
+            solutions = solve_path(
+                problem._replace(table=only_free), np.zeros(1), NOTHING, 1e-12, effort.max_iter, stop
+            )
+            rest = self.y - self.matrix @ as_fit(solutions, self.design.n_columns, None).coef
+            table = self._replace(y=rest).prepared().table
+        if not table[L1, used].any() and table[L2].any():
+            lasso = self.model._replace(l1_weight=self.model.l1_weight + self.model.l2_weight)
+            scaled = self._replace(model=lasso).prepared().table
+            table = np.vstack([table[:L1], _RIDGE_AS_LASSO * scaled[L1], table[L1 + 1 :]])
+        force = table[CORRELATION] if self.model.positive else np.abs(table[CORRELATION])
+        penalised = used & (table[L1] > 0)
+        top = float((force[penalised] / table[L1, penalised]).max(initial=0.0))
+        return top if 0 < top < math.inf else 1.0
+
+
+def check_regression(
+    X: Any, y: Any, sample_weight: Any, l1_ratio: Any, penalty_weight: Any,
+    fit_intercept: Any, standardize: Any, positive: Any,
+) -> Regression:  # fmt: skip
+    matrix = checks.matrix(X, "X")
+    (n, p), design = matrix.shape, design_of(matrix)
+    return Regression(
+        matrix, design, checks.vector(y, "y", n, "row of X"), check_weights(sample_weight, n),
+        check_model(p, l1_ratio, penalty_weight, fit_intercept, standardize, positive),
+    )  # fmt: skip
+
+
+def as_fit(solutions: Solutions, p: int, names: tuple[Any, ...] | None) -> Fit:
+    """The only solution in `solutions`."""
+    coef, end = np.zeros(p), solutions.starts[1]
+    coef[solutions.features[:end]] = solutions.values[:end]
+    intercept, objective, gap, n_iter, converged = solutions.report[0].tolist()
+    return Fit(coef, intercept, objective, gap, int(n_iter), converged == 1.0, names)
+
+
+def coefficients(solutions: Solutions, p: int) -> sparse.csr_array:
+    end = solutions.starts[-1]
+    arrays = solutions.values[:end].copy(), solutions.features[:end].copy(), solutions.starts.copy()
+    return sparse.csr_array(arrays, shape=(len(solutions.report), p))
+
+
+def joined(parts: list[Solutions]) -> Solutions:
+    """The rows of all `parts`, in order."""
+    sizes = np.concatenate([[0], *(np.diff(part.starts) for part in parts)])
+    return Solutions(
+        np.cumsum(sizes),
+        np.concatenate([part.features[: part.starts[-1]] for part in parts]),
+        np.concatenate([part.values[: part.starts[-1]] for part in parts]),
+        np.concatenate([part.report for part in parts]),
+    )
+
+
+def as_path(
+    alphas: Floats, coefs: sparse.csr_array, report: Floats, names: tuple[Any, ...] | None
+) -> Path:
+    return Path(
+        alphas, coefs, report[:, INTERCEPT].copy(), report[:, OBJECTIVE].copy(),
+        report[:, GAP].copy(), report[:, N_ITER].astype(np.int64), report[:, CONVERGED] == 1.0, names,
+    )  # fmt: skip
