@@ -1,0 +1,1 @@
+"""Other solvers, each called in the fastest way known here. None of this imports fastsolve."""

@@ -1,0 +1,100 @@
+"""Race fastsolve against the installed peers, at equal accuracy: python -m bench.race --help"""
+
+import argparse
+import fnmatch
+import json
+import math
+import os
+import subprocess
+import sys
+import warnings
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from bench import report
+from bench.catalogue import WORKLOADS
+from bench.problems import MissingDataError
+from bench.report import Finish, Row
+from bench.workload import Entrant, NotInstalledError, Workload, local, median_seconds
+
+_THREAD_VARIABLES = ("OMP", "OPENBLAS", "MKL", "NUMBA")
+_GIVE_UP = 2.0  # a peer this many times slower than the best, and still inaccurate, is out
+_WARM_UP = 0.25  # seconds that a first call may take before they count against it
+
+
+def finish(
+    entrant: Entrant, case: Any, error: Callable[[Any], float], accuracy: float, limit: float
+) -> Finish:
+    """Time the entrant at its loosest accurate tolerance, unless solving exceeds `limit` seconds."""
+    try:
+        with entrant.start(case) as session:
+            for tol in entrant.tolerances:
+                answer, seconds = session.answer(tol)
+                if error(answer) <= accuracy:
+                    return Finish("ok", session.seconds(tol), tol, session.answer(tol)[1])
+                if seconds > max(limit, _WARM_UP):
+                    return Finish("too slow", seconds, tol)
+    except NotInstalledError:
+        return Finish("not installed")
+    return Finish("never accurate")
+
+
+def race(workload: Workload, seed: int, with_peers: bool) -> Row:
+    case = workload.make(seed)
+    score = case, workload.scorer(case), workload.accuracy
+    peers, limit = {}, math.inf
+    for name, entrant in workload.peers.items() if with_peers else ():
+        peers[name] = finish(entrant, *score, limit)
+        if peers[name].status == "ok":
+            limit = min(limit, _GIVE_UP * peers[name].solve_seconds)
+    ours, method = finish(local(workload.ours), *score, math.inf), workload.ours(case)
+    default = median_seconds(lambda: (method.timed or method.solve)(case, 1e-6))
+    context = {name: finish(one, *score, math.inf) for name, one in workload.context.items()}
+    return Row(workload.key, ours, default, peers, context)
+
+
+def _race_here(options: argparse.Namespace) -> None:
+    warnings.simplefilter("ignore")  # peers warn at the loose tolerances that the search tries
+    for key, workload in WORKLOADS.items():
+        if any(fnmatch.fnmatch(key, pattern) for pattern in options.only):
+            try:
+                row = race(workload, options.seed, not options.no_peers)
+            except MissingDataError as error:
+                print(f"{key}: skipped, {error}", file=sys.stderr)
+            else:
+                print(report.one_line(row), file=sys.stderr)
+                print("row", json.dumps(row), flush=True)
+
+
+def _race_with_threads(threads: int) -> list[Row]:
+    """Libraries read their thread counts as they load, so each count gets its own process."""
+    environment = os.environ | {f"{name}_NUM_THREADS": str(threads) for name in _THREAD_VARIABLES}
+    for name in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):  # they would slow the peers
+        environment.pop(name, None)
+    print(f"{threads} thread(s)", file=sys.stderr)
+    command = [sys.executable, "-m", "bench.race", "--here", *sys.argv[1:]]
+    output = subprocess.check_output(command, env=environment, text=True)
+    return [Row.read(json.loads(line[4:])) for line in output.splitlines() if line[:4] == "row "]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description="Race fastsolve against the installed peers.")
+    parser.add_argument("--only", nargs="+", default=["*"], help="workload keys; * matches any")
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--threads", type=int, nargs="+", default=[1, 2])
+    parser.add_argument("--no-peers", action="store_true")
+    parser.add_argument("--write", type=Path, help="save the tables to this Markdown file")
+    parser.add_argument("--here", action="store_true", help=argparse.SUPPRESS)
+    options = parser.parse_args()
+    if options.here:
+        return _race_here(options)
+    page = report.page({count: _race_with_threads(count) for count in options.threads}, options.seed)
+    if options.write:
+        options.write.write_text(page, encoding="utf-8")
+    else:
+        print(page)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,91 @@
+"""What a benchmark is made of. The race, asv and pytest-benchmark all read these."""
+
+import statistics
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, Protocol
+
+TOLERANCES = tuple(10.0**-k for k in range(1, 17))
+
+
+class NotInstalledError(Exception):
+    """A peer cannot run on this machine."""
+
+
+class Session(Protocol):
+    """An entrant that holds one case."""
+
+    def answer(self, tol: float) -> tuple[Any, float]:
+        """Solve once; return what the harness scores, and the seconds it took."""
+
+    def seconds(self, tol: float) -> float:
+        """The median time of the workload's call, warm."""
+
+
+class Entrant(NamedTuple):
+    start: Callable[[Any], AbstractContextManager[Session]]
+    tolerances: tuple[float, ...] = TOLERANCES
+
+
+def median_seconds(call: Callable[[], Any], budget: float = 1.0) -> float:
+    """Repeat `call` for about `budget` seconds, and at least three times."""
+    times: list[float] = []
+    while len(times) < 3 or (sum(times) < budget and len(times) < 2000):
+        start = time.perf_counter()
+        call()
+        times.append(time.perf_counter() - start)
+    return statistics.median(times)
+
+
+class Method(NamedTuple):
+    """A solver in this process. Each part takes the case and the tolerance."""
+
+    solve: Callable[[Any, float], Any]
+    read: Callable[[Any, Any], Any] = lambda case, result: result  # untimed, for scoring
+    timed: Callable[[Any, float], Any] | None = None  # if what is timed is not what is scored
+
+
+class _LocalSession(NamedTuple):
+    method: Method
+    case: Any
+
+    def answer(self, tol: float) -> tuple[Any, float]:
+        start = time.perf_counter()
+        result = self.method.solve(self.case, tol)
+        elapsed = time.perf_counter() - start
+        return self.method.read(self.case, result), elapsed
+
+    def seconds(self, tol: float) -> float:
+        return median_seconds(lambda: (self.method.timed or self.method.solve)(self.case, tol))
+
+
+def local(choose: Callable[[Any], Method], tolerances: tuple[float, ...] = TOLERANCES) -> Entrant:
+    """An entrant in this process; `choose` imports it and picks its call for a case."""
+
+    @contextmanager
+    def start(case: Any) -> Iterator[Session]:
+        try:
+            method = choose(case)
+        except ImportError as error:
+            raise NotInstalledError(str(error)) from None
+        yield _LocalSession(method, case)
+
+    return Entrant(start, tolerances)
+
+
+@dataclass(frozen=True)
+class Workload:
+    """One row of the table."""
+
+    key: str
+    title: str
+    target: float | None  # the least ratio to the fastest peer
+    make: Callable[[int], Any]  # seed → case
+    ours: Callable[[Any], Method]
+    scorer: Callable[[Any], Callable[[Any], float]]  # case → (answer → error)
+    peers: Mapping[str, Entrant]  # the likely fastest first: they set the time limit for the rest
+    accuracy: float = 1e-6
+    context: Mapping[str, Entrant] = field(default_factory=dict)  # reported, but not peers
+    is_solver: bool = True
