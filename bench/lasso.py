@@ -34,7 +34,9 @@ def _batch(seed: int, shared: bool, count: int = 10_000, n: int = 50, p: int = 1
     rng = np.random.default_rng(seed)
     X = rng.standard_normal((1 if shared else count, n, p))
     X -= X.mean(axis=1, keepdims=True)
-    Y = (X[:, :, :5] @ rng.standard_normal((count, 5, 1)))[..., 0] + 0.5 * rng.standard_normal((count, n))
+    Y = (X[:, :, :5] @ rng.standard_normal((count, 5, 1)))[..., 0] + 0.5 * rng.standard_normal(
+        (count, n)
+    )
     Y -= Y.mean(axis=1, keepdims=True)
     alphas = 0.1 * np.abs(Y[:, None] @ X).max(axis=(1, 2)) / n
     return LassoCase(np.asfortranarray(X[0]) if shared else X, Y, alphas)
@@ -42,7 +44,9 @@ def _batch(seed: int, shared: bool, count: int = 10_000, n: int = 50, p: int = 1
 
 def _solve(case: LassoCase, tol: float) -> Any:
     if case.y.ndim == 2:
-        return fs.lasso_batch(case.X, case.y if case.X.ndim == 3 else case.y.T, case.alphas, tol=tol)
+        return fs.lasso_batch(
+            case.X, case.y if case.X.ndim == 3 else case.y.T, case.alphas, tol=tol
+        )
     if case.alphas.size == 1:
         return fs.lasso(case.X, case.y, case.alphas.item(), tol=tol)
     return fs.lasso_path(case.X, case.y, case.alphas, tol=tol)
@@ -74,7 +78,9 @@ def _scorer(case: LassoCase) -> Callable[[np.ndarray], float]:
     return error
 
 
-def _workload(key: str, title: str, target: float, make: Make, first: str, is_sparse: bool = False) -> Workload:
+def _workload(
+    key: str, title: str, target: float, make: Make, first: str, is_sparse: bool = False
+) -> Workload:
     names = sorted(PEERS, key=lambda name: name != first)
     peers = {name: PEERS[name] for name in names if not (is_sparse and name in DENSE_ONLY)}
     return Workload(f"lasso-{key}", title, target, make, _ours, _scorer, peers)
@@ -93,17 +99,82 @@ def _text(seed: int) -> problems.Data:
 
 
 WORKLOADS = [
-    _workload("tiny", "LASSO, 50×100", 3, lambda seed: _case(gaussian(50, 100, 10, seed=seed), 0.1), "pycasso"),
-    _workload("single", "LASSO, 600×8000, about 500 nonzeros", 3, lambda seed: _case(gaussian(600, 8000, 200, seed=seed), 0.04), "celer"),
+    _workload(
+        "tiny",
+        "LASSO, 50×100",
+        3,
+        lambda seed: _case(gaussian(50, 100, 10, seed=seed), 0.1),
+        "pycasso",
+    ),
+    _workload(
+        "single",
+        "LASSO, 600×8000, about 500 nonzeros",
+        3,
+        lambda seed: _case(gaussian(600, 8000, 200, seed=seed), 0.04),
+        "celer",
+    ),
     _workload("wide", "LASSO path, 400×12000, correlation 0.6", 6, _wide, "adelie"),
-    _workload("collinear", "LASSO path, 500×1500, correlation 0.97", 6, lambda seed: _path(gaussian(500, 1500, 40, seed=seed, chain=0.97), 1e-3), "LARS"),
-    _workload("leukemia", "LASSO path, leukemia", 6, lambda _: _path(real_regression("leukemia", standardize=True), 1e-2), "LARS"),
+    _workload(
+        "collinear",
+        "LASSO path, 500×1500, correlation 0.97",
+        6,
+        lambda seed: _path(gaussian(500, 1500, 40, seed=seed, chain=0.97), 1e-3),
+        "LARS",
+    ),
+    _workload(
+        "leukemia",
+        "LASSO path, leukemia",
+        6,
+        lambda _: _path(real_regression("leukemia", standardize=True), 1e-2),
+        "LARS",
+    ),
     _workload("tall", "LASSO path, 30000×400", 1.3, _tall, "scikit-learn"),
-    _workload("text", "LASSO, sparse text, 1M entries", 2, lambda seed: _case(_text(seed), 0.009), "glmnet", True),
-    _workload("text-path", "LASSO path, sparse text", 2, lambda seed: _path(_text(seed), 0.009), "glmnet", True),
-    _workload("we8there", "LASSO path, we8there", 2, lambda _: _path(real_regression("we8there"), 1e-2), "glmnet", True),
-    _workload("cv-wide", "LASSO 5-fold CV, 400×12000", 5, lambda seed: _validation(_wide(seed), seed), "adelie"),
-    _workload("cv-tall", "LASSO 5-fold CV, 30000×400", 5, lambda seed: _validation(_tall(seed), seed), "scikit-learn"),
-    _workload("stack", "10,000 LASSOs of 50×100", 8, lambda seed: _batch(seed, shared=False), "pycasso"),
-    _workload("shared", "10,000 LASSOs on one 50×100 design", 8, lambda seed: _batch(seed, shared=True), "pycasso"),
+    _workload(
+        "text",
+        "LASSO, sparse text, 1M entries",
+        2,
+        lambda seed: _case(_text(seed), 0.009),
+        "glmnet",
+        True,
+    ),
+    _workload(
+        "text-path",
+        "LASSO path, sparse text",
+        2,
+        lambda seed: _path(_text(seed), 0.009),
+        "glmnet",
+        True,
+    ),
+    _workload(
+        "we8there",
+        "LASSO path, we8there",
+        2,
+        lambda _: _path(real_regression("we8there"), 1e-2),
+        "glmnet",
+        True,
+    ),
+    _workload(
+        "cv-wide",
+        "LASSO 5-fold CV, 400×12000",
+        5,
+        lambda seed: _validation(_wide(seed), seed),
+        "adelie",
+    ),
+    _workload(
+        "cv-tall",
+        "LASSO 5-fold CV, 30000×400",
+        5,
+        lambda seed: _validation(_tall(seed), seed),
+        "scikit-learn",
+    ),
+    _workload(
+        "stack", "10,000 LASSOs of 50×100", 8, lambda seed: _batch(seed, shared=False), "pycasso"
+    ),
+    _workload(
+        "shared",
+        "10,000 LASSOs on one 50×100 design",
+        8,
+        lambda seed: _batch(seed, shared=True),
+        "pycasso",
+    ),
 ]

@@ -1,4 +1,4 @@
-"""The LDA workloads. An answer is the trials' errors; its score is a distance in standard errors."""
+"""The LDA workloads. An answer is the trials' errors; it is scored in standard errors."""
 
 from collections.abc import Callable
 from typing import Any
@@ -17,7 +17,9 @@ def _ours(_: Case) -> Method:
     return Method(lambda case, _: fs.lda_error(trials=TRIALS, **case), lambda _, out: out.samples)
 
 
-def _simulate(sampler: Callable[..., np.ndarray], case: Case, trials: int, skip: str = "") -> np.ndarray:
+def _simulate(
+    sampler: Callable[..., np.ndarray], case: Case, trials: int, skip: str = ""
+) -> np.ndarray:
     options = {name: value for name, value in case.items() if name not in ("seed", skip)}
     return sampler(np.random.default_rng(case["seed"] + trials), trials, **options)
 
@@ -33,14 +35,18 @@ def _scorer(case: Case) -> Callable[[np.ndarray], float]:
     return error
 
 
-def _numpy(solve: Callable[[Case], np.ndarray], timed: Callable[[Case], Any] | None = None) -> Entrant:
+def _numpy(
+    solve: Callable[[Case], np.ndarray], timed: Callable[[Case], Any] | None = None
+) -> Entrant:
     method = Method(lambda case, _: solve(case), timed=lambda case, _: (timed or solve)(case))
     return local(lambda _: method, tolerances=(0.0,))
 
 
 def _workload(key: str, target: float, **options: Any) -> Workload:
     invariant = _numpy(lambda case: _simulate(references.lda_from_invariants, case, TRIALS))
-    context = {"literal NumPy, 20 trials": _numpy(lambda case: _simulate(references.lda_literal, case, 20))}
+    context = {
+        "literal NumPy, 20 trials": _numpy(lambda case: _simulate(references.lda_literal, case, 20))
+    }
     if "threshold" not in options:
         context["the O(1) sampler in NumPy"] = invariant
 

@@ -16,7 +16,7 @@ from bench import report
 from bench.catalogue import WORKLOADS
 from bench.problems import MissingDataError
 from bench.report import Finish, Row
-from bench.workload import Entrant, NotInstalledError, Workload, local, median_seconds
+from bench.workload import DEFAULT_TOL, Entrant, NotInstalledError, Workload, local, median_seconds
 
 _THREAD_VARIABLES = ("OMP", "OPENBLAS", "MKL", "NUMBA")
 _GIVE_UP = 2.0  # a peer this many times slower than the best, and still inaccurate, is out
@@ -26,13 +26,13 @@ _WARM_UP = 0.25  # seconds that a first call may take before they count against 
 def finish(
     entrant: Entrant, case: Any, error: Callable[[Any], float], accuracy: float, limit: float
 ) -> Finish:
-    """Time the entrant at its loosest accurate tolerance, unless solving exceeds `limit` seconds."""
+    """Time the entrant at its loosest accurate tolerance, unless a solve exceeds `limit` s."""
     try:
         with entrant.start(case) as session:
             for tol in entrant.tolerances:
                 answer, seconds = session.answer(tol)
                 if error(answer) <= accuracy:
-                    return Finish("ok", session.seconds(tol), tol, session.answer(tol)[1])
+                    return Finish("ok", session.seconds(tol), tol, seconds)
                 if seconds > max(limit, _WARM_UP):
                     return Finish("too slow", seconds, tol)
     except NotInstalledError:
@@ -49,7 +49,7 @@ def race(workload: Workload, seed: int, with_peers: bool) -> Row:
         if peers[name].status == "ok":
             limit = min(limit, _GIVE_UP * peers[name].solve_seconds)
     ours, method = finish(local(workload.ours), *score, math.inf), workload.ours(case)
-    default = median_seconds(lambda: (method.timed or method.solve)(case, 1e-6))
+    default = median_seconds(lambda: method.call(case, DEFAULT_TOL))
     context = {name: finish(one, *score, math.inf) for name, one in workload.context.items()}
     return Row(workload.key, ours, default, peers, context)
 
@@ -89,7 +89,9 @@ def main() -> None:
     options = parser.parse_args()
     if options.here:
         return _race_here(options)
-    page = report.page({count: _race_with_threads(count) for count in options.threads}, options.seed)
+    page = report.page(
+        {count: _race_with_threads(count) for count in options.threads}, options.seed
+    )
     if options.write:
         options.write.write_text(page, encoding="utf-8")
     else:

@@ -64,10 +64,12 @@ def _entrants(row: Row) -> str:
 
 
 def one_line(row: Row) -> str:
-    return f"{row.key}: {row.ratio():.1f}x; default {duration(row.default_seconds)}; {_entrants(row)}"
+    return (
+        f"{row.key}: {row.ratio():.1f}x; default {duration(row.default_seconds)}; {_entrants(row)}"
+    )
 
 
-def _table(header: list[str], rows: list[list[str]]) -> str:
+def table(header: list[str], rows: list[list[str]]) -> str:
     return "\n".join(f"| {' | '.join(cells)} |" for cells in [header, ["---"] * len(header), *rows])
 
 
@@ -79,10 +81,18 @@ def _summary(rows: list[Row]) -> str:
         target = f"{workload.target:g}x" if workload.target else "–"
         ratio, default = f"**{row.ratio():.1f}x**", duration(row.default_seconds)
         lines.append([workload.title, peer, *times, ratio, target, default])
-    header = ["Workload", "Fastest peer", "Its time", "fastsolve", "Ratio", "Target", "At default tol"]
+    header = [
+        "Workload",
+        "Fastest peer",
+        "Its time",
+        "fastsolve",
+        "Ratio",
+        "Target",
+        "At default tol",
+    ]
     ratios = [row.ratio() for row in rows if WORKLOADS[row.key].is_solver and row.ratio() > 0]
     mean = f"{statistics.geometric_mean(ratios):.1f}x" if ratios else "–"
-    return f"{_table(header, lines)}\n\nGeometric mean over the solver rows: **{mean}**."
+    return f"{table(header, lines)}\n\nGeometric mean over the solver rows: **{mean}**."
 
 
 def machine() -> str:
@@ -108,6 +118,6 @@ def page(results: dict[int, list[Row]], seed: int) -> str:
         f"## Every entrant, with {threads} thread{'s' * (threads > 1)}",
         'Each time has the tolerance that was needed. "Over" marks a peer that was stopped while '
         "still inaccurate; in cross-validation, that is its time for one path.",
-        _table(["Workload", "Entrants"], [[f"`{row.key}`", _entrants(row)] for row in rows]),
+        table(["Workload", "Entrants"], [[f"`{row.key}`", _entrants(row)] for row in rows]),
     ]
     return "\n\n".join(parts) + "\n"

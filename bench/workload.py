@@ -7,6 +7,7 @@ from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
+DEFAULT_TOL = 1e-6
 TOLERANCES = tuple(10.0**-k for k in range(1, 17))
 
 
@@ -46,6 +47,10 @@ class Method(NamedTuple):
     read: Callable[[Any, Any], Any] = lambda case, result: result  # untimed, for scoring
     timed: Callable[[Any, float], Any] | None = None  # if what is timed is not what is scored
 
+    @property
+    def call(self) -> Callable[[Any, float], Any]:
+        return self.timed or self.solve
+
 
 class _LocalSession(NamedTuple):
     method: Method
@@ -58,7 +63,7 @@ class _LocalSession(NamedTuple):
         return self.method.read(self.case, result), elapsed
 
     def seconds(self, tol: float) -> float:
-        return median_seconds(lambda: (self.method.timed or self.method.solve)(self.case, tol))
+        return median_seconds(lambda: self.method.call(self.case, tol))
 
 
 def local(choose: Callable[[Any], Method], tolerances: tuple[float, ...] = TOLERANCES) -> Entrant:
@@ -89,3 +94,8 @@ class Workload:
     accuracy: float = 1e-6
     context: Mapping[str, Entrant] = field(default_factory=dict)  # reported, but not peers
     is_solver: bool = True
+
+    def error(self, case: Any) -> float:
+        """The error of fastsolve's answer at its default tolerance."""
+        method = self.ours(case)
+        return self.scorer(case)(method.read(case, method.solve(case, DEFAULT_TOL)))

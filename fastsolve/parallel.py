@@ -31,8 +31,8 @@ def parallel_map(
 ) -> list[Result]:
     """Call `task` on each item, in up to `workers` threads.
 
-    Compiled code does not see Ctrl-C, so the caller only waits, and raises the tasks' stop flag when
-    it is interrupted. If each task is `brief`, a lone worker needs no thread.
+    Compiled code does not see Ctrl-C, so the caller only waits, and raises the tasks' stop flag
+    when it is interrupted. If each task is `brief`, a lone worker needs no thread.
     """
     workers = min(workers, len(items))
     if workers <= 1 and (brief or threading.current_thread() is not threading.main_thread()):

@@ -29,7 +29,7 @@ class Result:
     def __post_init__(self) -> None:
         for value in self.__dict__.values():
             if type(value) is np.ndarray:
-                value.setflags(False)
+                value.setflags(write=False)
 
     def __reduce__(self) -> tuple[Any, ...]:
         fields = dataclasses.fields(self)  # type: ignore[arg-type]

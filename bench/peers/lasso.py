@@ -36,7 +36,10 @@ def _method(case: LassoCase, path: PathSolver, validate: Any = None) -> Method:
     """Turn a path solver into what the case needs, by a loop if it has nothing of its own."""
 
     def batch(case: LassoCase, tol: float) -> list[Any]:
-        return [path(X, y, a, tol) for X, y, a in zip(designs, case.y, case.alphas[:, None], strict=True)]
+        return [
+            path(X, y, a, tol)
+            for X, y, a in zip(designs, case.y, case.alphas[:, None], strict=True)
+        ]
 
     def validate_by_loop(case: LassoCase, tol: float) -> Any:
         errors = np.zeros(len(case.alphas))
@@ -50,7 +53,9 @@ def _method(case: LassoCase, path: PathSolver, validate: Any = None) -> Method:
         return path(case.X, case.y, case.alphas[[errors.argmin()]], tol)
 
     if case.y.ndim == 2:
-        designs = [np.asfortranarray(X) for X in case.X] if case.X.ndim == 3 else [case.X] * len(case.y)
+        designs = (
+            [np.asfortranarray(X) for X in case.X] if case.X.ndim == 3 else [case.X] * len(case.y)
+        )
         return Method(batch, _dense)
     timed = None if case.folds is None else validate or validate_by_loop
     return Method(lambda case, tol: path(case.X, case.y, case.alphas, tol), _dense, timed)
@@ -119,7 +124,9 @@ def _pycasso(case: LassoCase) -> Method:
     from pycasso import Solver
 
     def path(X: np.ndarray, y: np.ndarray, alphas: np.ndarray, tol: float) -> np.ndarray:
-        solver = Solver(X, y, alphas, useintercept=False, standardize=False, prec=tol, max_ite=10**5)
+        solver = Solver(
+            X, y, alphas, useintercept=False, standardize=False, prec=tol, max_ite=10**5
+        )
         solver.train()
         return solver.coef()["beta"]
 
@@ -134,7 +141,9 @@ def _adelie(case: LassoCase) -> Method:
         is_sparse = sparse.issparse(X)
         if not is_sparse and X.shape[0] > 3 * X.shape[1]:
             gram = np.asfortranarray(X.T @ X / len(y))
-            return adelie.solver.gaussian_cov(gram, X.T @ y / len(y), lmda_path=alphas, **options).betas
+            return adelie.solver.gaussian_cov(
+                gram, X.T @ y / len(y), lmda_path=alphas, **options
+            ).betas
         design, glm = adelie.matrix.sparse(X) if is_sparse else X, adelie.glm.gaussian(y)
         return adelie.grpnet(design, glm, lmda_path=alphas, intercept=is_sparse, **options).betas
 
@@ -158,7 +167,9 @@ DENSE_ONLY = {"LARS", "pycasso"}
 
 
 def _serve_adelie(folder: Path) -> None:
-    with local(_adelie).start(LassoCase(*(read_array(folder, n) for n in LassoCase._fields))) as own:
+    with local(_adelie).start(
+        LassoCase(*(read_array(folder, n) for n in LassoCase._fields))
+    ) as own:
         print("ready", flush=True)
         for line in sys.stdin:
             request, tol = line.split()

@@ -38,7 +38,9 @@ def read_array(folder: Path, name: str) -> Any:
     shape = tuple(np.fromfile(folder / f"{name}.shape").astype(int))
     if (folder / name).exists():
         return np.fromfile(folder / name).reshape(shape, order="F")
-    data, rows, starts = (np.fromfile(folder / f"{name}.{s}") for s in ("data", "indices", "indptr"))
+    data, rows, starts = (
+        np.fromfile(folder / f"{name}.{s}") for s in ("data", "indices", "indptr")
+    )
     return sparse.csc_matrix((data, rows.astype(np.int32), starts.astype(np.int32)), shape=shape)
 
 

@@ -7,15 +7,33 @@ import numpy as np
 
 from fastsolve.arrays import Floats, Ints
 from fastsolve.kernels.jit import jit
-from fastsolve.kernels.lanes import LANES, copy, fill, load, padded, store, zeros
-from fastsolve.kernels.products import add_panel_products, add_row_major_products, column_dots, subtract_columns
+from fastsolve.kernels.lanes import (
+    LANES,
+    accumulate_tile,
+    aligned,
+    copy,
+    fill,
+    load,
+    load_first,
+    padded,
+    splat,
+    store,
+    total,
+    zeros,
+)
+from fastsolve.kernels.products import (
+    EACH_LANE,
+    add_row_major_products,
+    column_dots,
+    subtract_columns,
+)
 
-# Below this, a unit column's squared distance from the others is lost in the Gram matrix's rounding.
+# Below this, a unit column's squared distance from the others is lost in rounding.
 _SMALLEST_PIVOT = 1e-9
 
 
 class Factor(NamedTuple):
-    """R, row-major with room to grow. Entries outside the triangle are finite but meaningless."""
+    """R, row-major with room to grow. Entries outside the triangle are never read into a result."""
 
     upper: Floats
     starts: Ints  # of each row
@@ -34,9 +52,13 @@ def empty_factor(capacity: int) -> Factor:
         starts[i] = i * stride
     size[0] = 0
     return Factor(
-        zeros(capacity * stride), starts, zeros(capacity), np.empty(capacity, np.int64), size,
+        aligned(capacity * stride),
+        starts,
+        zeros(capacity),
+        np.empty(capacity, np.int64),
+        size,
         zeros(max(stride, LANES * LANES)),
-    )  # fmt: skip
+    )
 
 
 @jit("step")
@@ -68,7 +90,6 @@ def solve_lower(factor: Factor, x: Floats) -> None:
 def solve_upper(factor: Factor, x: Floats) -> None:
     """x ← R⁻¹x."""
     size, known = factor.size[0], factor.scratch
-    fill(x[size : padded(size)], 0.0)
     for top in range(padded(size) - LANES, -1, -LANES):
         bottom = min(top + LANES, size)
         column_dots(factor.upper, factor.starts[top:bottom], top + LANES, size, x, known)
@@ -80,8 +101,24 @@ def solve_upper(factor: Factor, x: Floats) -> None:
 
 
 @jit("step")
-def remove(factor: Factor, position: int) -> None:
-    """Take out a column. Givens rotations fold its row into the rows below."""
+def multiply_upper(factor: Factor, x: Floats, out: Floats) -> None:
+    """out ← Rx."""
+    size = factor.size[0]
+    for i in range(size):
+        sums = splat(0.0)
+        for j in range(i, size, LANES):
+            sums += load_first(factor.upper, factor.starts[i] + j, size - j) * load_first(
+                x, j, size - j
+            )
+        out[i] = total(sums)
+
+
+@jit("step")
+def remove(factor: Factor, position: int, solved: Floats) -> None:
+    """Take out a column. Givens rotations fold its row into the rows below.
+
+    If `solved` is R⁻ᵀb, it becomes the same for the new R, and b without that entry.
+    """
     upper, starts, spill = factor.upper, factor.starts, factor.scratch
     size = factor.size[0] = factor.size[0] - 1
     if position == size:
@@ -90,6 +127,7 @@ def remove(factor: Factor, position: int) -> None:
         for j in range(starts[i] + position, starts[i] + size, LANES):
             store(upper, j, load(upper, j + 1))
     copy(upper[starts[position] + 1 : starts[position] + size + 1], spill)
+    carried = solved[position]
     for i in range(position, size):
         old, new = starts[i + 1] + 1, starts[i]
         kept, folded = upper[old + i], spill[i]
@@ -99,6 +137,8 @@ def remove(factor: Factor, position: int) -> None:
             row, rest = load(upper, old + j), load(spill, j)
             store(upper, new + j, cosine * row + sine * rest)
             store(spill, j, cosine * rest - sine * row)
+        solved[i] = cosine * solved[i + 1] + sine * carried
+        carried = cosine * carried - sine * solved[i + 1]
         factor.inverse_diagonal[i], factor.members[i] = inverse, factor.members[i + 1]
 
 
@@ -138,7 +178,7 @@ def extend(factor: Factor, count: int, products: Floats) -> None:
     old, schur = factor.size[0], factor.scratch
     _solve_lower_negated(factor, products)
     fill(schur[: LANES * LANES], 0.0)
-    add_panel_products(products, products, old, schur, 0, LANES)
+    accumulate_tile(products, EACH_LANE, LANES, 0, old, (products,), schur, 0, LANES)
     for c in range(count):
         store(schur, LANES * c, load(products, LANES * (old + c)) - load(schur, LANES * c))
     for i in range(old):

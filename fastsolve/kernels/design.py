@@ -7,9 +7,20 @@ import numpy as np
 from fastsolve.arrays import Floats, Ints, RowIndices
 from fastsolve.kernels.jit import jit
 from fastsolve.kernels.lanes import (
-    LANES, Lanes, broadcast, fill, largest, load, load_first, padded, splat, store, total,
+    LANES,
+    Lanes,
+    broadcast,
+    fill,
+    largest,
+    load,
+    load_first,
+    padded,
+    prefetch,
+    splat,
+    store,
+    total,
     where_positive,
-)  # fmt: skip
+)
 from fastsolve.kernels.products import add_column_products, add_row_major_products
 
 ROW_MAJOR, COLUMN_MAJOR, SPARSE = range(3)
@@ -68,6 +79,18 @@ def correlate(design: Design, bundle: Floats, slots: Ints, out: Floats) -> None:
         add_column_products(design.values, design.starts[:p], n, bundle, out)
 
 
+@jit("step")
+def correlate_sparse(design: Design, vector: Floats, slots: Ints, out: Floats) -> None:
+    """`correlate` for one vector, which takes an eighth of a bundle's cache; it fills one lane."""
+    values, rows = design.values, design.rows
+    for j in range(design.n_columns):
+        if slots[j] < 0:
+            product = 0.0
+            for e in range(np.uint64(design.starts[j]), np.uint64(design.starts[j + 1])):
+                product += values[e] * vector[rows[e]]
+            out[np.uint64(LANES * j)] = product
+
+
 @jit("inline")
 def _absorb(sums: tuple[Lanes, ...], x: Lanes, weight: Lanes, pull: Lanes) -> tuple[Lanes, ...]:
     weighted = weight * x
@@ -79,6 +102,7 @@ def _row_major_moments(
     design: Design, weights: Floats, pull: Floats, pivot: int, out: Moments
 ) -> None:
     n, p = design.n_rows, design.n_columns
+    ahead = 8 * p if p < 512 else 64  # the next band of short rows, or further along long ones
     for j in range(0, p, LANES):
         store(out.origin, j, load_first(design.values, pivot * p + j, p - j))
     for top in range(0, n, 8):
@@ -86,6 +110,7 @@ def _row_major_moments(
             origin = load(out.origin, j)
             sums = load(out.first, j), load(out.second, j), load(out.cross, j), load(out.reach, j)
             for i in range(top, min(top + 8, n)):
+                prefetch(design.values, i * p + j + ahead)
                 x = load_first(design.values, i * p + j, p - j) - origin
                 sums = _absorb(sums, x, broadcast(weights, i), broadcast(pull, i))
             store(out.first, j, sums[0])
@@ -104,6 +129,7 @@ def _column_major_moments(
         sums = zero, zero, zero, zero
         for i in range(0, padded(n), LANES):
             weight = load(weights, i)
+            prefetch(design.values, j * n + i + 1024)
             x = load_first(design.values, j * n + i, n - i) - origin
             # 0·x hides the padding from the reach, but lets a NaN through.
             sums = _absorb(sums, where_positive(weight, x, 0.0 * x), weight, load(pull, i))

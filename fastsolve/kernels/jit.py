@@ -8,13 +8,13 @@ from typing import Any, Literal, TypeVar, cast
 
 import numba
 
-from fastsolve.kernels.linking import LinkOnlyCompiler
+from fastsolve.kernels.linking import LinkOnlyCompiler, RootCompiler
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _INTERNAL = {"no_cpython_wrapper": True, "pipeline_class": LinkOnlyCompiler}
 _ROLES: dict[str, dict[str, Any]] = {
-    "entry": {"nogil": True},
+    "entry": {"nogil": True, "pipeline_class": RootCompiler},
     "allocating": _INTERNAL,
     "step": {**_INTERNAL, "_nrt": False},
     "inline": {**_INTERNAL, "_nrt": False, "forceinline": True},

@@ -6,6 +6,8 @@ ones. Arithmetic, ``abs`` and ``max`` work lane by lane, and take a float on eit
 A *bundle* is eight vectors interleaved in one flat array: entry i of vector v is at LANES·i + v.
 """
 
+import itertools
+import math
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -124,6 +126,33 @@ def load_first(_: Any, array: Any, index: Any, count: Any) -> Any:
 
 
 @intrinsic
+def load_at(_: Any, array: Any, offsets: Any, index: Any) -> Any:
+    """``array[index + offsets[lane]]`` in each lane, for a tuple of offsets."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        result = ir.Constant(_VECTOR, None)
+        for lane, offset in enumerate(cgutils.unpack_tuple(builder, args[1])):
+            place = args[0], builder.add(args[2], offset)
+            value = builder.load(_address(context, builder, signature, place, _I64(1)))
+            result = builder.insert_element(result, value, _I32(lane))
+        return result
+
+    return _lanes(array, offsets, types.int64), emit
+
+
+@intrinsic
+def prefetch(_: Any, array: Any, index: Any) -> Any:
+    """Ask for the cache line of ``array[index]``. The index may be out of range."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        data = context.make_array(signature.args[0])(context, builder, args[0]).data
+        pointer = builder.bitcast(builder.gep(data, [args[1]]), ir.IntType(8).as_pointer())
+        _call(builder, "llvm.prefetch.p0", ir.VoidType(), pointer, _I32(0), _I32(3), _I32(1))
+
+    return types.void(array, types.int64), emit
+
+
+@intrinsic
 def total(_: Any, value: Any) -> Any:
     """The sum of the lanes."""
 
@@ -167,6 +196,59 @@ def where_positive(_: Any, test: Any, chosen: Any, otherwise: Any) -> Any:
     return _lanes(_lanes, _lanes, _lanes), emit
 
 
+@intrinsic
+def accumulate_tile(
+    _: Any,
+    values: Any,
+    at: Any,
+    step: Any,
+    top: Any,
+    bottom: Any,
+    bundles: Any,
+    out: Any,
+    first: Any,
+    spacing: Any,
+) -> Any:
+    """The inner loop of every matrix product, with all its sums held in registers.
+
+    For each offset c in the tuple `at` and each b in the tuple `bundles`, add the sum over i from
+    `top` to `bottom` of ``values[at[c] + i·step]·bundles[b][i]`` to the lanes of `out` at
+    ``first + c·spacing + b·LANES``.
+    """
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        def pointer(kind: Any, array: Any, index: Any, count: int) -> Any:
+            place = _address(context, builder, types.void(kind), (array, index), _I64(count))
+            return builder.bitcast(place, _VECTOR.as_pointer()) if count > 1 else place
+
+        offsets, sources = (cgutils.unpack_tuple(builder, args[k]) for k in (1, 5))
+        roomy = "+avx512f" in context.codegen().magic_tuple()[2]
+        group = len(offsets) if roomy else 4 // len(sources)  # as many sums as there are registers
+        for start in range(0, len(offsets), group):
+            sums = {}
+            for c, b in itertools.product(range(start, start + group), range(len(sources))):
+                index = builder.add(
+                    builder.mul(args[8], _I64(c)), builder.add(args[7], _I64(b * LANES))
+                )
+                home = pointer(out, args[6], index, LANES)
+                sums[c, b] = home, cgutils.alloca_once_value(builder, builder.load(home, align=8))
+            with cgutils.for_range(builder, args[4], start=args[3]) as loop:
+                row, entry = builder.mul(loop.index, args[2]), builder.mul(loop.index, _I64(LANES))
+                entries = [
+                    builder.load(pointer(bundles[0], one, entry, LANES), align=8) for one in sources
+                ]
+                for (c, b), (_, held) in sums.items():
+                    value = builder.load(pointer(values, args[0], builder.add(offsets[c], row), 1))
+                    term = builder.fmul(_spread(builder, value), entries[b], flags=_FUSED)
+                    builder.store(builder.fadd(builder.load(held), term, flags=_FUSED), held)
+            for home, held in sums.values():
+                builder.store(builder.load(held), home, align=8)
+
+    index = types.int64
+    offsets = types.UniTuple(index, len(at))
+    return types.void(values, offsets, index, index, index, bundles, out, index, index), emit
+
+
 def _define(functions: list[Any], emit: Callable[..., Any]) -> None:
     """Give binary `functions` a meaning on lanes."""
     pairs = [(_lanes, _lanes), (_lanes, types.float64), (types.float64, _lanes)]
@@ -185,6 +267,10 @@ _define([operator.truediv], lambda builder, a, b: builder.fdiv(a, b))
 # A NaN on the right is passed over, as in Python's own max.
 _define([max], lambda builder, a, b: builder.select(builder.fcmp_ordered(">", b, a), b, a))
 type_callable(abs)(lambda _: lambda a: _lanes if a == _lanes else None)
+type_callable(math.sqrt)(lambda _: lambda a: _lanes if a == _lanes else None)
+lower_builtin(math.sqrt, _lanes)(
+    lambda _, builder, __, args: _call(builder, "llvm.sqrt.v8f64", _VECTOR, args[0])
+)
 lower_builtin(abs, _lanes)(
     lambda _, builder, __, args: _call(builder, "llvm.fabs.v8f64", _VECTOR, args[0])
 )

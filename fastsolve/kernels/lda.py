@@ -66,7 +66,10 @@ def _shrunken_tangent(rng: Generator, e: Experiment, squares: Floats) -> float:
     freedom = e.n0 + e.n1 - 2
     size, trace = min(e.d, freedom), 0.0
     for i in range(size):
-        squares[2 * i], squares[2 * i + 1] = _chi_square(rng, freedom - i), _chi_square(rng, e.d - 1 - i)
+        squares[2 * i], squares[2 * i + 1] = (
+            _chi_square(rng, freedom - i),
+            _chi_square(rng, e.d - 1 - i),
+        )
         trace += squares[2 * i] + squares[2 * i + 1]
     ridge = e.shrinkage / (1.0 - e.shrinkage) * trace / e.d
     excess, tail = ridge, 0.0  # the pivot below, less its share of B; the squared tangent there
@@ -138,12 +141,14 @@ def _next_survivor(rng: Generator, s: _Survival, first: int, stop: int) -> tuple
     while True:  # a normal beyond `edge`, by rejection from an exponential
         beyond = rng.standard_exponential() / edge
         if beyond * beyond <= 2.0 * rng.standard_exponential():
-            return min(first + int(wait / s.rate), stop - 1), side * (s.threshold + s.deviation * beyond)
+            return min(first + int(wait / s.rate), stop - 1), side * (
+                s.threshold + s.deviation * beyond
+            )
 
 
 @jit("allocating")
 def _draw_means(rng: Generator, e: Experiment, groups: tuple[_Survival, ...], out: Floats) -> int:
-    """Write (difference, midpoint, true difference) where either mean survives; return how often."""
+    """Write (difference, midpoint, true difference) where either mean survives; count them."""
     count = 0
     for group in range(2):
         first, stop = (0, e.sparsity) if group == 0 else (e.sparsity, e.d)
@@ -210,9 +215,11 @@ def draw_errors(rng: Generator, e: Experiment, trials: int, stop: StopFlag) -> F
     errors, scratch = np.empty(trials), np.empty(wishart if invariant else 4 * e.d)
     centre = 0.5 * e.gamma / math.sqrt(e.sparsity)
     groups = (
-        _survival(-centre, e.n0, e.threshold0), _survival(centre, e.n1, e.threshold1),
-        _survival(0.0, e.n0, e.threshold0), _survival(0.0, e.n1, e.threshold1),
-    )  # fmt: skip
+        _survival(-centre, e.n0, e.threshold0),
+        _survival(centre, e.n1, e.threshold1),
+        _survival(0.0, e.n0, e.threshold0),
+        _survival(0.0, e.n1, e.threshold1),
+    )
     for trial in range(trials):
         if stop_requested(stop):
             break

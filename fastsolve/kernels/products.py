@@ -6,47 +6,35 @@ kernels read it once, in place, and take columns by their offsets, so a subset n
 
 from fastsolve.arrays import Floats, Ints
 from fastsolve.kernels.jit import jit
-from fastsolve.kernels.lanes import LANES, broadcast, load, padded, splat, store, total
+from fastsolve.kernels.lanes import (
+    LANES,
+    accumulate_tile,
+    broadcast,
+    load,
+    load_first,
+    padded,
+    prefetch,
+    splat,
+    store,
+    total,
+)
 
-_ROWS_AT_ONCE = 8
+EACH_LANE = tuple(range(LANES))  # as the offsets of a tile, these transpose a bundle
+_ROWS_AT_ONCE, _AHEAD = 8, 64
 _COLUMNS_AT_ONCE = 4096  # their sums stay in the second-level cache
-
-
-@jit("inline")
-def _accumulate_tile(
-    values: Floats, at: tuple[int, ...], step: int, top: int, bottom: int,
-    bundle: Floats, out: Floats, first: int, spacing: int,
-) -> None:  # fmt: skip
-    """Add Σᵢ values[at[c] + i·step]·bundle[i] to the lanes at first + c·spacing, for eight c."""
-    s0, s1 = load(out, first), load(out, first + spacing)
-    s2, s3 = load(out, first + 2 * spacing), load(out, first + 3 * spacing)
-    s4, s5 = load(out, first + 4 * spacing), load(out, first + 5 * spacing)
-    s6, s7 = load(out, first + 6 * spacing), load(out, first + 7 * spacing)
-    for i in range(top, bottom):
-        entry, row = load(bundle, LANES * i), i * step
-        s0 += broadcast(values, at[0] + row) * entry
-        s1 += broadcast(values, at[1] + row) * entry
-        s2 += broadcast(values, at[2] + row) * entry
-        s3 += broadcast(values, at[3] + row) * entry
-        s4 += broadcast(values, at[4] + row) * entry
-        s5 += broadcast(values, at[5] + row) * entry
-        s6 += broadcast(values, at[6] + row) * entry
-        s7 += broadcast(values, at[7] + row) * entry
-    store(out, first, s0)
-    store(out, first + spacing, s1)
-    store(out, first + 2 * spacing, s2)
-    store(out, first + 3 * spacing, s3)
-    store(out, first + 4 * spacing, s4)
-    store(out, first + 5 * spacing, s5)
-    store(out, first + 6 * spacing, s6)
-    store(out, first + 7 * spacing, s7)
 
 
 @jit("step")
 def add_row_major_products(
-    values: Floats, stride: int, top: int, bottom: int, left: int, right: int,
-    bundle: Floats, out: Floats,
-) -> None:  # fmt: skip
+    values: Floats,
+    stride: int,
+    top: int,
+    bottom: int,
+    left: int,
+    right: int,
+    bundle: Floats,
+    out: Floats,
+) -> None:
     """out[j] += Σᵢ values[i·stride + j]·bundle[i] over a block of rows and columns."""
     for start in range(left, right, _COLUMNS_AT_ONCE):
         stop = min(start + _COLUMNS_AT_ONCE, right)
@@ -54,21 +42,15 @@ def add_row_major_products(
         for first in range(top, bottom, _ROWS_AT_ONCE):
             last = min(first + _ROWS_AT_ONCE, bottom)
             for j in range(start, whole, LANES):
+                for i in range(first, last):
+                    prefetch(values, i * stride + j + _AHEAD)
                 at = (j, j + 1, j + 2, j + 3, j + 4, j + 5, j + 6, j + 7)
-                _accumulate_tile(values, at, stride, first, last, bundle, out, LANES * j, LANES)
+                accumulate_tile(values, at, stride, first, last, (bundle,), out, LANES * j, LANES)
             for j in range(whole, stop):
                 sums = load(out, LANES * j)
                 for i in range(first, last):
                     sums += broadcast(values, i * stride + j) * load(bundle, LANES * i)
                 store(out, LANES * j, sums)
-
-
-@jit("inline")
-def add_panel_products(
-    left: Floats, right: Floats, length: int, out: Floats, first: int, stride: int
-) -> None:
-    """Add leftᵀ·right, for two bundles, to the 8×8 block of `out` that starts at `first`."""
-    _accumulate_tile(left, (0, 1, 2, 3, 4, 5, 6, 7), LANES, 0, length, right, out, first, stride)
 
 
 @jit("inline")
@@ -81,29 +63,42 @@ def _four_offsets(starts: Ints, first: int, spacing: int, last: int) -> tuple[in
     )
 
 
+@jit("inline")
+def eight_offsets(starts: Ints, first: int, spacing: int) -> tuple[int, ...]:
+    """Eight of `starts`, `spacing` apart; past the end, the last one stands in."""
+    half = _four_offsets(starts, first, spacing, starts.size - 1)
+    return half + _four_offsets(starts, first + 4 * spacing, spacing, starts.size - 1)
+
+
 @jit("step")
 def add_column_products(
     values: Floats, starts: Ints, length: int, bundle: Floats, out: Floats
 ) -> None:
     """out[c] += Σᵢ values[starts[c] + i]·bundle[i]; `out` needs room for a padded count."""
     # Eight columns far apart make eight long streams, which the prefetcher follows.
-    spacing, last = padded(starts.size) // LANES, starts.size - 1
+    spacing = padded(starts.size) // LANES
     for c in range(spacing):
-        at = _four_offsets(starts, c, spacing, last)
-        at8 = at + _four_offsets(starts, c + 4 * spacing, spacing, last)
-        _accumulate_tile(values, at8, 1, 0, length, bundle, out, LANES * c, LANES * spacing)
+        at = eight_offsets(starts, c, spacing)
+        accumulate_tile(values, at, 1, 0, length, (bundle,), out, LANES * c, LANES * spacing)
 
 
 @jit("step")
 def column_dots(
     values: Floats, starts: Ints, top: int, bottom: int, vector: Floats, out: Floats
 ) -> None:
-    """out[c] = Σᵢ values[starts[c] + i]·vector[i] over whole lanes from `top` to `bottom`."""
-    spacing, last = (starts.size + 3) // 4, starts.size - 1
+    """out[c] = Σᵢ values[starts[c] + i]·vector[i] from `top`, which starts a lane, to `bottom`."""
+    spacing, last, whole = (starts.size + 3) // 4, starts.size - 1, bottom & -LANES
     for c in range(spacing):
         at = _four_offsets(starts, c, spacing, last)
         s0 = s1 = s2 = s3 = splat(0.0)
-        for i in range(top, bottom, LANES):
+        if top <= whole < bottom:
+            rest = bottom - whole
+            entries = load_first(vector, whole, rest)
+            s0 = load_first(values, at[0] + whole, rest) * entries
+            s1 = load_first(values, at[1] + whole, rest) * entries
+            s2 = load_first(values, at[2] + whole, rest) * entries
+            s3 = load_first(values, at[3] + whole, rest) * entries
+        for i in range(top, whole, LANES):
             entries = load(vector, i)
             s0 += load(values, at[0] + i) * entries
             s1 += load(values, at[1] + i) * entries

@@ -7,11 +7,21 @@ import numpy as np
 from fastsolve.arrays import Floats, Ints, StopFlag
 from fastsolve.kernels.design import ROW_MAJOR, Design
 from fastsolve.kernels.jit import jit
-from fastsolve.kernels.lanes import LANES, load, load_first, padded, splat, store, zeros
-from fastsolve.kernels.products import add_panel_products
+from fastsolve.kernels.lanes import (
+    LANES,
+    accumulate_tile,
+    load,
+    load_first,
+    padded,
+    prefetch,
+    splat,
+    store,
+    zeros,
+)
+from fastsolve.kernels.products import EACH_LANE
 from fastsolve.kernels.stop import stop_requested
 
-_BAND = 192  # rows packed at a time: two panels of them fit the first-level cache
+_BAND = 136  # rows packed at a time: three panels of them fit the first-level cache
 
 
 @jit("step")
@@ -21,11 +31,13 @@ def _pack(design: Design, y: Floats, rows: Ints, band: Floats) -> None:
     if design.layout == ROW_MAJOR:
         for k in range(rows.size):
             for j in range(0, p, LANES):
+                prefetch(values, rows[min(k + 2, rows.size - 1)] * p + j)
                 store(band, j * _BAND + LANES * k, load_first(values, rows[k] * p + j, p - j))
     else:
         for j in range(p):
             source, target = values[j * design.n_rows :], band[(j & -LANES) * _BAND + j % LANES :]
             for k in range(rows.size):
+                prefetch(source, rows[k] + 3 * design.n_rows)
                 target[np.uint64(LANES * k)] = source[np.uint64(rows[k])]
     for k in range(rows.size):
         band[(p & -LANES) * _BAND + p % LANES + LANES * k] = y[rows[k]]
@@ -42,6 +54,38 @@ def _choose_origin(band: Floats, rows: Ints, weights: Floats, origin: Floats) ->
             shift += weight * (load(band, j * _BAND + LANES * k) - first)
             mass += weight
         store(origin, j, first + shift / mass)
+
+
+@jit("inline")
+def _prefetch_share(design: Design, rows: Ints, share: int, shares: int) -> None:
+    """Ask for one of `shares` equal parts of `rows`."""
+    p, n = design.n_columns, design.n_rows
+    if design.layout == ROW_MAJOR:
+        pieces = max(shares // _BAND, 1)
+        k, length = share // pieces, p // pieces + LANES
+        for j in range(0, length if k < rows.size else 0, LANES):
+            prefetch(design.values, rows[k] * p + share % pieces * (p // pieces) + j)
+    elif rows.size:
+        for j in range(share, p, shares):
+            for i in range(rows[0], min(rows[-1] + LANES, rows[0] + 6 * _BAND), LANES):
+                prefetch(design.values, j * n + i)
+
+
+@jit("step")
+def _add_products(
+    band: Floats, length: int, sums: Floats, stride: int, design: Design, ahead: Ints
+) -> None:
+    """Add the lower triangle of bandᵀ·band, and fetch the rows `ahead` meanwhile."""
+    width, tile = band.size // _BAND, 0
+    tiles = (width // LANES) ** 2 // 4
+    for j in range(0, width, LANES):
+        panel, out, paired = band[j * _BAND :], sums[j * stride :], (j + LANES) & -2 * LANES
+        for i in range(0, paired, 2 * LANES):
+            _prefetch_share(design, ahead, tile, tiles)
+            pair, tile = (band[i * _BAND :], band[(i + LANES) * _BAND :]), tile + 1
+            accumulate_tile(panel, EACH_LANE, LANES, 0, length, pair, out, i, stride)
+        if paired == j:
+            accumulate_tile(panel, EACH_LANE, LANES, 0, length, (panel,), out, j, stride)
 
 
 @jit("entry")
@@ -72,9 +116,7 @@ def scatter_about_origin(
             panel = band[j * _BAND :]
             for k in range(chosen.size):
                 store(panel, LANES * k, roots[k] * (load(panel, LANES * k) - load(origin, j)))
-            for i in range(0, j + 1, LANES):
-                first = j * sums.shape[1] + i
-                add_panel_products(panel, band[i * _BAND :], chosen.size, flat, first, sums.shape[1])
+        _add_products(band, chosen.size, flat, sums.shape[1], design, rows[top + _BAND :][:_BAND])
     for j in range(size):
         for i in range(j):
             sums[i, j] = sums[j, i]

@@ -55,7 +55,9 @@ class Summary(NamedTuple):
         mean = float(samples.sum()) / samples.size
         unit = abs(mean) or 1.0  # the squares of very small probabilities underflow
         deviations = (samples - mean) / unit
-        return cls(samples.size, mean, unit * math.sqrt(np.square(deviations, out=deviations).sum()))
+        return cls(
+            samples.size, mean, unit * math.sqrt(np.square(deviations, out=deviations).sum())
+        )
 
     def merged(self, other: "Summary") -> "Summary":
         trials, step = self.trials + other.trials, other.mean - self.mean
@@ -65,7 +67,11 @@ class Summary(NamedTuple):
 
     @property
     def stderr(self) -> float:
-        return self.spread / math.sqrt(self.trials * (self.trials - 1)) if self.trials > 1 else math.inf
+        return (
+            self.spread / math.sqrt(self.trials * (self.trials - 1))
+            if self.trials > 1
+            else math.inf
+        )
 
 
 def rate_interval(rate: float, draws: float) -> tuple[float, float]:

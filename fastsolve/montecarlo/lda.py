@@ -28,18 +28,32 @@ def _thresholds(threshold: Any, d: int, n0: int, n1: int) -> tuple[float, float]
 
 
 def check_experiment(
-    d: Any, n0: Any, n1: Any, gamma: Any, covariance: Any, shrinkage: Any, sparsity: Any, threshold: Any
+    d: Any,
+    n0: Any,
+    n1: Any,
+    gamma: Any,
+    covariance: Any,
+    shrinkage: Any,
+    sparsity: Any,
+    threshold: Any,
 ) -> Experiment:
     d = checks.integer(d, "d", high=_LARGEST_SIZE)
-    n0, n1 = checks.integer(n0, "n0", high=_LARGEST_SIZE), checks.integer(n1, "n1", high=_LARGEST_SIZE)
+    n0, n1 = (
+        checks.integer(n0, "n0", high=_LARGEST_SIZE),
+        checks.integer(n1, "n1", high=_LARGEST_SIZE),
+    )
     if not isinstance(covariance, str) or covariance not in _COVARIANCES:
         raise ValueError(f'covariance must be "known", "pooled" or "diagonal", not {covariance!r}')
     experiment = Experiment(
-        d, n0, n1, checks.number(gamma, "gamma", high=1e100),
+        d,
+        n0,
+        n1,
+        checks.number(gamma, "gamma", high=1e100),
         d if sparsity is None else checks.integer(sparsity, "sparsity", high=d),
-        _COVARIANCES[covariance], checks.number(shrinkage, "shrinkage", high=1.0),
+        _COVARIANCES[covariance],
+        checks.number(shrinkage, "shrinkage", high=1.0),
         *_thresholds(threshold, d, n0, n1),
-    )  # fmt: skip
+    )
     if covariance != "known" and n0 + n1 < 3:
         raise ValueError(f'covariance="{covariance}" needs n0 + n1 of at least 3 to estimate it')
     if covariance == "pooled" and experiment.shrinkage == 0 and d > n0 + n1 - 2:

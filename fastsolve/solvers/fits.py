@@ -45,7 +45,9 @@ class Fit(Result):
         if matrix.shape[1] != self.coef.size:
             raise ValueError(f"X has {matrix.shape[1]} columns, but the fit has {self.coef.size}")
         if names and self.feature_names and names != self.feature_names:
-            given, fitted = next(p for p in zip(names, self.feature_names, strict=True) if p[0] != p[1])
+            given, fitted = next(
+                p for p in zip(names, self.feature_names, strict=True) if p[0] != p[1]
+            )
             raise ValueError(
                 f"X has column {given!r} where the fit had {fitted!r}; "
                 "pass X[list(fit.feature_names)]"
@@ -81,7 +83,7 @@ class Path(Result):
         super().__post_init__()
         self.sparse_coefs.sum_duplicates()
         for array in (self.sparse_coefs.data, self.sparse_coefs.indices, self.sparse_coefs.indptr):
-            array.setflags(False)
+            array.setflags(write=False)
 
     @property
     def coefs(self) -> Floats:
@@ -97,9 +99,14 @@ class Path(Result):
         coef, entries = np.zeros(stored.shape[1]), slice(stored.indptr[row], stored.indptr[row + 1])
         coef[stored.indices[entries]] = stored.data[entries]
         return Fit(
-            coef, float(self.intercepts[row]), float(self.objectives[row]), float(self.gaps[row]),
-            int(self.n_iters[row]), bool(self.converged[row]), self.feature_names,
-        )  # fmt: skip
+            coef,
+            float(self.intercepts[row]),
+            float(self.objectives[row]),
+            float(self.gaps[row]),
+            int(self.n_iters[row]),
+            bool(self.converged[row]),
+            self.feature_names,
+        )
 
     def __iter__(self) -> Iterator[Fit]:
         return (self[row] for row in range(len(self)))

@@ -12,8 +12,13 @@ from fastsolve.results import warn_unconverged
 from fastsolve.solvers.fits import Fit, Path
 from fastsolve.solvers.penalties import Grid, check_grid, descending
 from fastsolve.solvers.regression import (
-    BRIEF, as_fit, as_path, check_effort, check_regression, coefficients,
-)  # fmt: skip
+    BRIEF,
+    as_fit,
+    as_path,
+    check_effort,
+    check_regression,
+    coefficients,
+)
 from fastsolve.solvers.routes import route
 
 

@@ -17,9 +17,19 @@ from fastsolve.results import warn_unconverged
 from fastsolve.solvers.fits import Path
 from fastsolve.solvers.penalties import penalty_values
 from fastsolve.solvers.regression import (
-    BRIEF, NOTHING, Regression, as_path, check_effort, check_model, check_weights, coefficients,
-    design_of, joined, refuse_values, unit_sum,
-)  # fmt: skip
+    BRIEF,
+    NOTHING,
+    Regression,
+    as_path,
+    check_effort,
+    check_model,
+    check_weights,
+    coefficients,
+    design_of,
+    joined,
+    refuse_values,
+    unit_sum,
+)
 from fastsolve.solvers.tall import restated
 
 _ENTRIES_PER_TASK = 1 << 20
@@ -59,7 +69,10 @@ class _Projection:
 
 def _check_data(X: Any, Y: Any) -> tuple[Matrix, Floats]:
     """Return the design or the stack of them, and the targets with a row for each problem."""
-    matrix, targets = X if sparse.issparse(X) else checks.real_array(X, "X"), checks.real_array(Y, "Y")
+    matrix, targets = (
+        X if sparse.issparse(X) else checks.real_array(X, "X"),
+        checks.real_array(Y, "Y"),
+    )
     if matrix.ndim == 3 and matrix.size:
         expected, fits = str(matrix.shape[:2]), targets.shape == matrix.shape[:2]
     else:
@@ -77,7 +90,9 @@ def _rows(value: Any, name: str, count: int, length: int) -> Floats:
     """One row for all the problems, or a row for each."""
     array = checks.real_array(value, name)
     if array.shape not in ((length,), (count, length)):
-        raise ValueError(f"{name} must have shape ({length},) or ({count}, {length}), not {array.shape}")
+        raise ValueError(
+            f"{name} must have shape ({length},) or ({count}, {length}), not {array.shape}"
+        )
     checks.require_finite(array, name)
     return np.array(array, ndmin=2, order="C")
 
@@ -141,10 +156,17 @@ def lasso_batch(
         if projection:
             own_targets, means = projection.project(own_targets)
         solutions, valid = solve_batch(
-            shared or design_of(np.ascontiguousarray(matrix[part])), n * p * stacked,
-            np.array(own_targets, order="C"), weights[part] if len(weights) > 1 else weights, model,
-            alphas[part], inits[part] if len(inits) > 1 else inits, effort.tol, effort.max_iter, stop,
-        )  # fmt: skip
+            shared or design_of(np.ascontiguousarray(matrix[part])),
+            n * p * stacked,
+            np.array(own_targets, order="C"),
+            weights[part] if len(weights) > 1 else weights,
+            model,
+            alphas[part],
+            inits[part] if len(inits) > 1 else inits,
+            effort.tol,
+            effort.max_iter,
+            stop,
+        )
         if not valid:
             refuse_values(matrix, targets if stacked else targets.T, "Y")
         if projection and not stop[0]:

@@ -14,8 +14,14 @@ from fastsolve.solvers.cross_validation import Fold, Selection, best_index, make
 from fastsolve.solvers.fits import Fit
 from fastsolve.solvers.penalties import Grid, check_grid, descending
 from fastsolve.solvers.regression import (
-    BRIEF, Effort, Regression, as_fit, check_effort, check_regression, coefficients,
-)  # fmt: skip
+    BRIEF,
+    Effort,
+    Regression,
+    as_fit,
+    check_effort,
+    check_regression,
+    coefficients,
+)
 from fastsolve.solvers.routes import Route, route, route_from_scatter
 from fastsolve.solvers.tall import Scatter, is_tall, pooled, scatter
 
@@ -51,7 +57,11 @@ def _fold_scatters(
 ) -> list[Scatter]:
     """One scatter matrix for each fold, if X is tall and the folds share out its rows."""
     n, p = regression.matrix.shape
-    if not is_tall(regression.design) or len(folds) * p > n or any(f.train is not None for f in folds):
+    if (
+        not is_tall(regression.design)
+        or len(folds) * p > n
+        or any(f.train is not None for f in folds)
+    ):
         return []
     tested = np.bincount(np.concatenate([fold.test for fold in folds]), minlength=n)
     if (tested[weights > 0] != 1).any():
@@ -61,7 +71,12 @@ def _fold_scatters(
 
 
 def _cross_validate(
-    regression: Regression, grid: Grid, folds: list[Fold], weights: Floats, effort: Effort, workers: int
+    regression: Regression,
+    grid: Grid,
+    folds: list[Fold],
+    weights: Floats,
+    effort: Effort,
+    workers: int,
 ) -> tuple[Floats, Floats, Any, int]:
     """Return the penalties, the folds' scores, the refit's solution and the count unconverged."""
     p, brief = regression.design.n_columns, regression.design.values.size <= BRIEF
@@ -157,7 +172,9 @@ def lasso_cv(
     weights = regression.weights if regression.weights.size else np.ones(n)
     folds = make_folds(cv, weights, seed)
     with one_blas_thread():
-        penalties, scores, refit, missed = _cross_validate(regression, grid, folds, weights, effort, threads)
+        penalties, scores, refit, missed = _cross_validate(
+            regression, grid, folds, weights, effort, threads
+        )
     best = as_fit(refit, p, checks.column_names(X))
     warn_unconverged("lasso_cv", missed + (not best.converged), scores.size + 1)
     return select(penalties, scores, best)

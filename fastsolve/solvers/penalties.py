@@ -29,7 +29,7 @@ def penalty_values(alphas: Any, name: str) -> Floats:
 
 
 def check_grid(alphas: Any, eps: Any) -> Grid:
-    """Read `alphas`: the values, or a count to space evenly in logarithm down to the share `eps`."""
+    """Read `alphas`: the values, or a count to space geometrically down to the share `eps`."""
     share = checks.number(eps, "eps", 1e-300, 1.0)
     if not isinstance(alphas, numbers.Real):
         return Grid(penalty_values(alphas, "alphas"))

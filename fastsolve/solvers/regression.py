@@ -12,16 +12,31 @@ from fastsolve.checks import Matrix
 from fastsolve.kernels.design import COLUMN_MAJOR, ROW_MAJOR, SPARSE, Design
 from fastsolve.kernels.lasso.path import solve_path
 from fastsolve.kernels.lasso.problem import (
-    CORRELATION, INVERSE_NORM, L1, L2, LARGEST_VALUE, SMALLEST_SPREAD, Model, Problem, prepare,
-)  # fmt: skip
-from fastsolve.kernels.lasso.solutions import CONVERGED, GAP, INTERCEPT, N_ITER, OBJECTIVE, Solutions
+    CORRELATION,
+    INVERSE_NORM,
+    L1,
+    L2,
+    LARGEST_VALUE,
+    SMALLEST_SPREAD,
+    Model,
+    Problem,
+    prepare,
+)
+from fastsolve.kernels.lasso.solutions import (
+    CONVERGED,
+    GAP,
+    INTERCEPT,
+    N_ITER,
+    OBJECTIVE,
+    Solutions,
+)
 from fastsolve.solvers.fits import Fit, Path
 
 NOTHING: Floats = np.empty(0)
 BRIEF = 100_000  # entries of X up to which a solve is over before Ctrl-C could be missed
 
 _NO_STARTS, _NO_ROWS = np.empty(0, np.int64), np.empty(0, np.uint32)
-_NO_ROWS.setflags(False)
+_NO_ROWS.setflags(write=False)
 _FLOATS_PER_ROW, _FLOATS_PER_COLUMN = 24, 18
 _RIDGE_AS_LASSO = 1e-3  # no penalty zeroes a ridge fit, so its grid is that of this l1_ratio
 
@@ -46,9 +61,12 @@ def check_model(
         weight[excluded] = 0.0
         l1, l2 = np.where(excluded, np.inf, ratio * weight), (1.0 - ratio) * weight
     return Model(
-        l1, l2, checks.flag(fit_intercept, "fit_intercept"),
-        checks.flag(standardize, "standardize"), checks.flag(positive, "positive"),
-    )  # fmt: skip
+        l1,
+        l2,
+        checks.flag(fit_intercept, "fit_intercept"),
+        checks.flag(standardize, "standardize"),
+        checks.flag(positive, "positive"),
+    )
 
 
 def check_effort(p: int, init: Any, tol: Any, max_iter: Any) -> Effort:
@@ -83,14 +101,14 @@ def design_of(matrix: Matrix) -> Design:
         checks.require_memory(_FLOATS_PER_ROW * n, "solving for this X")
         checks.integer(n, "the number of rows of X", high=2**31 - 1)
         rows = np.ascontiguousarray(matrix.indices, np.int32).view(np.uint32)
-        rows.setflags(False)
+        rows.setflags(write=False)
         design = Design(SPARSE, n, p, matrix.data.view(), matrix.indptr.astype(np.int64), rows)
     elif matrix.flags.c_contiguous:
         design = Design(ROW_MAJOR, n, p, matrix.ravel(), _NO_STARTS, _NO_ROWS)
     else:
-        starts = np.arange(0, n * p + 1, n, np.int64)
+        starts = np.arange(0, n * p + 1, n, dtype=np.int64)
         design = Design(COLUMN_MAJOR, n, p, matrix.ravel("F"), starts, _NO_ROWS)
-    design.values.setflags(False)
+    design.values.setflags(write=False)
     return design
 
 
@@ -127,7 +145,12 @@ class Regression(NamedTuple):
             only_free = table.copy()
             only_free[INVERSE_NORM, ~free], only_free[L1, ~free] = 0.0, np.inf
             solutions = solve_path(
-                problem._replace(table=only_free), np.zeros(1), NOTHING, 1e-12, effort.max_iter, stop
+                problem._replace(table=only_free),
+                np.zeros(1),
+                NOTHING,
+                1e-12,
+                effort.max_iter,
+                stop,
             )
             rest = self.y - self.matrix @ as_fit(solutions, self.design.n_columns, None).coef
             table = self._replace(y=rest).prepared().table
@@ -142,15 +165,23 @@ class Regression(NamedTuple):
 
 
 def check_regression(
-    X: Any, y: Any, sample_weight: Any, l1_ratio: Any, penalty_weight: Any,
-    fit_intercept: Any, standardize: Any, positive: Any,
-) -> Regression:  # fmt: skip
+    X: Any,
+    y: Any,
+    sample_weight: Any,
+    l1_ratio: Any,
+    penalty_weight: Any,
+    fit_intercept: Any,
+    standardize: Any,
+    positive: Any,
+) -> Regression:
     matrix = checks.matrix(X, "X")
     (n, p), design = matrix.shape, design_of(matrix)
-    return Regression(
-        matrix, design, checks.vector(y, "y", n, "row of X"), check_weights(sample_weight, n),
-        check_model(p, l1_ratio, penalty_weight, fit_intercept, standardize, positive),
-    )  # fmt: skip
+    target, weights = checks.vector(y, "y", n, "row of X"), check_weights(sample_weight, n)
+    if weights.size and not weights.all():  # some passes skip the rows of zero weight
+        checks.require_finite_matrix(matrix, "X")
+        checks.require_finite(target, "y")
+    model = check_model(p, l1_ratio, penalty_weight, fit_intercept, standardize, positive)
+    return Regression(matrix, design, target, weights, model)
 
 
 def as_fit(solutions: Solutions, p: int, names: tuple[Any, ...] | None) -> Fit:
@@ -182,6 +213,12 @@ def as_path(
     alphas: Floats, coefs: sparse.csr_array, report: Floats, names: tuple[Any, ...] | None
 ) -> Path:
     return Path(
-        alphas, coefs, report[:, INTERCEPT].copy(), report[:, OBJECTIVE].copy(),
-        report[:, GAP].copy(), report[:, N_ITER].astype(np.int64), report[:, CONVERGED] == 1.0, names,
-    )  # fmt: skip
+        alphas,
+        coefs,
+        report[:, INTERCEPT].copy(),
+        report[:, OBJECTIVE].copy(),
+        report[:, GAP].copy(),
+        report[:, N_ITER].astype(np.int64),
+        report[:, CONVERGED] == 1.0,
+        names,
+    )

@@ -46,7 +46,9 @@ class Scatter(NamedTuple):
 
 def scatter(regression: Regression, rows: Ints, stop: StopFlag) -> Scatter:
     """Summarise `rows`, whose weights are positive."""
-    sums, origin = scatter_about_origin(regression.design, regression.y, rows, regression.weights, stop)
+    sums, origin = scatter_about_origin(
+        regression.design, regression.y, rows, regression.weights, stop
+    )
     with np.errstate(all="ignore"):  # `compress` deals with values that are not finite
         weight = sums[-1, -1]
         shift, covariance = sums[-1, :-1] / weight, sums[:-1, :-1] / weight
@@ -78,17 +80,20 @@ def weighted_rows(regression: Regression) -> Ints:
 def whole_scatter(regression: Regression, workers: int, stop: StopFlag) -> Scatter:
     """The scatter of all rows, summed over blocks that do not depend on `workers`."""
     rows, p = weighted_rows(regression), regression.design.n_columns
-    blocks = int(max(1, min(rows.size * p * (p + 30) / _FLOPS_PER_BLOCK, rows.size / (16 * p), 4)))
+    blocks = int(max(1, min(rows.size * (p + 30) * p / _FLOPS_PER_BLOCK, rows.size / (32 * p), 16)))
     blocks = 1 << blocks.bit_length() - 1
     parts = parallel_map(
-        lambda block, _: scatter(regression, block, stop), np.array_split(rows, blocks), workers, True
+        lambda block, _: scatter(regression, block, stop),
+        np.array_split(rows, blocks),
+        workers,
+        True,
     )
     with one_blas_thread():
         return pooled(parts)
 
 
 def restated(model: Model, deviations: Floats) -> Model:
-    """`model` for compressed data, which is already centred but has lost its standard deviations."""
+    """`model` for compressed data, which is centred but has lost its standard deviations."""
     scale = np.where(deviations > 0, deviations, 1.0) if model.standardize else 1.0
     return Model(model.l1_weight * scale, model.l2_weight * scale**2, False, False, model.positive)
 
@@ -101,7 +106,9 @@ class Compressed(NamedTuple):
     mean: Floats  # that was taken out of [X y]
     well_conditioned: bool
 
-    def solve(self, original: Regression, alphas: Floats, effort: Effort, stop: StopFlag) -> Solutions:
+    def solve(
+        self, original: Regression, alphas: Floats, effort: Effort, stop: StopFlag
+    ) -> Solutions:
         # Half the tolerance is kept back for the charge.
         found = solve_path(self.problem, alphas, effort.init, effort.tol / 2, effort.max_iter, stop)
         if stop[0]:
@@ -109,7 +116,9 @@ class Compressed(NamedTuple):
         report, table, end = found.report, self.problem.table, found.starts[-1]
         features, values = found.features[:end], found.values[:end]
         rows = np.repeat(np.arange(alphas.size), np.diff(found.starts))
-        report[:, INTERCEPT] = self.mean[-1] - np.bincount(rows, values * self.mean[features], alphas.size)
+        report[:, INTERCEPT] = self.mean[-1] - np.bincount(
+            rows, values * self.mean[features], alphas.size
+        )
         size = np.bincount(rows, np.abs(values) / table[INVERSE_NORM, features], alphas.size)
         size = size + np.linalg.norm(self.problem.target)
         charge, allowed = _ROUNDING * size**2, effort.tol * report[:, OBJECTIVE]
@@ -121,7 +130,7 @@ class Compressed(NamedTuple):
             noise, tol = _ROUNDING * size, effort.tol
             l1, l2 = table[L1].min(), table[L2, table[INVERSE_NORM] > 0].min(initial=np.inf)
             with np.errstate(invalid="ignore"):
-                trusted &= (noise <= tol * alphas * l1) | (_ROUNDING <= tol * alphas * l2)
+                trusted &= (noise <= tol * alphas * l1) | (tol * alphas * l2 >= _ROUNDING)
         if trusted.all():
             return found
         kept = int(np.argmin(trusted))
@@ -135,10 +144,6 @@ def _in_range(regression: Regression, summary: Scatter) -> bool:
     if not (np.abs(summary.mean) + np.sqrt(np.abs(variances)) < LARGEST_VALUE).all():
         return False
     rows = weighted_rows(regression)
-    if rows.size < regression.design.n_rows:
-        ignored = regression.weights == 0
-        if not (np.isfinite(regression.matrix[ignored]).all() and np.isfinite(regression.y).all()):
-            return False
     for j in np.flatnonzero(variances < 1e-200):
         column = (regression.matrix[:, j] if j < variances.size - 1 else regression.y)[rows]
         if column.min() != column.max() or 0 < abs(column[0]) < 1e-100:
@@ -159,7 +164,9 @@ def compress(regression: Regression, summary: Scatter) -> Compressed | None:
     with one_blas_thread():
         upper, order, rank, _ = lapack.dpstrf(scaled.T, tol=_ROUNDING / 4, overwrite_a=True)
     rows = max(rank, 1)
-    well_conditioned = rank == np.count_nonzero(norms) and upper[rows - 1, rows - 1] > _WELL_CONDITIONED
+    well_conditioned = (
+        rank == np.count_nonzero(norms) and upper[rows - 1, rows - 1] > _WELL_CONDITIONED
+    )
     columns = np.empty((rows, norms.size), order="F")
     columns[:, order - 1] = np.triu(upper[:rows])
     columns *= norms * np.sqrt(rows)

@@ -6,90 +6,99 @@ fixed, stopping at each sign change to drop that column.
 
 import math
 
-from fastsolve.arrays import Ints, StopFlag
-from fastsolve.kernels.cholesky import Factor, append, extend, remove, solve_lower, solve_upper
+import numpy as np
+
+from fastsolve.arrays import Floats, StopFlag
+from fastsolve.kernels.cholesky import Factor, remove, solve_lower, solve_upper
 from fastsolve.kernels.jit import jit
-from fastsolve.kernels.lanes import LANES, copy, fill
-from fastsolve.kernels.lasso.certificate import ORTHOGONAL, Goal, pull
-from fastsolve.kernels.lasso.columns import (
-    Columns, bundle_columns, bundle_dots, column_dot, combine, dots,
-)  # fmt: skip
+from fastsolve.kernels.lanes import LANES, fill, largest, load, splat, store, where_positive
+from fastsolve.kernels.lasso.admission import admit, admit_carefully, exchange
+from fastsolve.kernels.lasso.certificate import ORTHOGONAL, Goal, bound, pull
+from fastsolve.kernels.lasso.columns import Columns
 from fastsolve.kernels.lasso.orthant import has_kink, set_slope, take_step
 from fastsolve.kernels.lasso.working_set import (
-    CHANGE, CHOSEN, COEF, L1, L2, OFFSETS, RESIDUAL, SCRATCH, SIGN, SLOPE, STEP,
+    CHOSEN,
+    COEF,
+    L1,
+    SCRATCH,
+    SIGN,
+    SLOPE,
+    STEP,
     WorkingSet,
-)  # fmt: skip
-from fastsolve.kernels.products import add_multiple, dot
+)
 from fastsolve.kernels.stop import stop_requested
 
-_FLAT = 1e-22  # curvature below this, along a unit direction, is rounding error
+# How a round left the members: optimal, moved since, or short of a step that the factor got wrong.
+OPTIMAL, EXCHANGED, OVERSHOT = range(3)
+
+
+@jit("inline")
+def _take_largest(values: Floats, count: int) -> int:
+    """Zero the largest of `count` values and return its position, with no branch to mispredict."""
+    best = starts = splat(0.0)
+    for i in range(0, count, LANES):
+        starts = where_positive(load(values, i) - best, splat(i), starts)
+        best = max(best, load(values, i))
+    top = largest(best)
+    position = start = int(largest(where_positive(top - best, splat(0.0), starts)))
+    for i in range(start, start + LANES):
+        position = i if values[np.uint64(i)] == top else position
+    values[position] = 0.0
+    return position
 
 
 @jit("step")
 def choose_entrants(
-    ws: WorkingSet, factor: Factor, goal: Goal, forecast_row: int, noise: float
+    ws: WorkingSet, factor: Factor, goal: Goal, forecast_row: int, norm: float
 ) -> int:
     """Drop members at zero, and list in CHOSEN the slots to admit; return how many.
 
     Those already nonzero come first, then the worst violators of the gradient in `forecast_row`.
+    `norm` is the residual's.
     """
-    table, chosen, scores = ws.table, ws.indices[CHOSEN], ws.table[SCRATCH + 1]
+    table, chosen = ws.table, ws.indices[CHOSEN]
     coef, sign, forecast = table[COEF], table[SIGN], table[forecast_row]
     fill(sign, 0.0)
     for position in range(factor.size[0] - 1, -1, -1):
         slot = factor.members[position]
         if coef[slot] == 0.0:
-            remove(factor, position)
+            remove(factor, position, table[SCRATCH + 1])
         else:
             sign[slot] = math.copysign(1.0, coef[slot])
 
     count = 0
     for slot in range(ws.features.size):
-        if sign[slot] == 0.0 and (coef[slot] != 0.0 or not has_kink(table, slot, goal)):
+        if (sign[slot] == 0.0) & ((coef[slot] != 0.0) | (not has_kink(table, slot, goal))):
             sign[slot], chosen[count] = math.copysign(1.0, coef[slot]), slot
             count += 1
-    first, room = count, count + LANES * (1 + factor.size[0] // 96)
+    excesses, slots, violators = table[SCRATCH + 1], table[SCRATCH + 2], 0
     for slot in range(ws.features.size):
-        excess = pull(forecast[slot], goal.positive) - goal.alpha * table[L1, slot]
-        if excess * (1.0 - abs(sign[slot])) > noise:
-            place = count
-            while place > first and scores[place - 1] < excess:
-                chosen[place], scores[place] = chosen[place - 1], scores[place - 1]
-                place -= 1
-            chosen[place], scores[place] = slot, excess
-            count = min(count + 1, room)
-    for slot in chosen[first:count]:
+        excess = pull(forecast[slot], goal.positive) - bound(goal.alpha * table[L1, slot], norm)
+        excesses[violators], slots[violators] = excess, slot
+        violators += (excess > 0.0) & (sign[slot] == 0.0)
+    store(excesses, violators, splat(0.0))
+    for _ in range(min(violators, LANES * (1 + factor.size[0] // 64))):
+        chosen[count] = slot = int(slots[_take_largest(excesses, violators)])
         sign[slot] = math.copysign(1.0, forecast[slot])
+        count += 1
     return count
-
-
-@jit("step")
-def _admit(columns: Columns, ws: WorkingSet, factor: Factor, slots: Ints, alpha: float) -> None:
-    """Add up to eight slots to the factor, unless they depend on its members."""
-    size, count = factor.size[0], slots.size
-    for c in range(count):
-        factor.members[size + c] = slots[c]
-    bundle_columns(columns, slots, ws.bundle)
-    bundle_dots(columns, factor.members[: size + count], ws.bundle, ws.products, ws.indices[OFFSETS])
-    for c in range(count):
-        ws.products[LANES * (size + c) + c] += alpha * ws.table[L2, slots[c]]
-    extend(factor, count, ws.products)
 
 
 @jit("step")
 def _newton_step(ws: WorkingSet, factor: Factor, goal: Goal, stop: StopFlag) -> None:
     """Fill STEP with a move to the minimum over the members that survive it."""
     table, direction, members = ws.table, ws.table[SCRATCH], factor.members
-    coef, sign, step = table[COEF], table[SIGN], table[STEP]
+    coef, sign, step, halfway = table[COEF], table[SIGN], table[STEP], table[SCRATCH + 1]
     fill(step, 0.0)
-    for slot in members[: factor.size[0]]:
-        set_slope(table, slot, goal)
+    for position in range(factor.size[0]):
+        set_slope(table, members[position], goal)
+        halfway[position] = table[SLOPE, members[position]]
+    solve_lower(factor, halfway)
     left = 1.0  # a partial step shrinks the whole slope by one factor
     while left > 0.0 and not stop_requested(stop):
         size = factor.size[0]
         for position in range(size):
-            direction[position] = left * table[SLOPE, members[position]]
-        solve_lower(factor, direction)
+            direction[position] = left * halfway[position]
         solve_upper(factor, direction)
         length = 1.0
         for position in range(size):
@@ -104,81 +113,38 @@ def _newton_step(ws: WorkingSet, factor: Factor, goal: Goal, stop: StopFlag) -> 
             reached = room < (1.0 + ORTHOGONAL) * length * closing + 1e-300
             if reached and closing > 0.0 and has_kink(table, slot, goal):
                 step[slot] = -coef[slot]
-                remove(factor, position)
+                remove(factor, position, halfway)
         left *= 1.0 - length
         if factor.size[0] == size:
             break
 
 
 @jit("step")
-def _exchange(columns: Columns, ws: WorkingSet, factor: Factor, goal: Goal, entrant: Ints) -> None:
-    """Move a column that all but depends on the members against them, until one reaches zero."""
-    table, offsets, size, slot = ws.table, ws.indices[OFFSETS], factor.size[0], entrant[0]
-    direction, above, residual = table[SCRATCH], table[SCRATCH + 1], ws.vectors[RESIDUAL]
-    change, coef, sign = ws.vectors[CHANGE], table[COEF], table[SIGN]
-    noise = ORTHOGONAL * math.sqrt(dot(residual, 0, residual, columns.length))
-    if coef[slot] == 0.0:
-        gradient = column_dot(columns, slot, residual)
-        sign[slot] = math.copysign(1.0, gradient)
-        if pull(gradient, goal.positive) <= goal.alpha * table[L1, slot] + 0.5 * noise:
-            return
-
-    direction[0] = -1.0
-    combine(columns, entrant, direction, change, offsets)
-    dots(columns, factor.members[:size], change, direction, offsets)
-    solve_lower(factor, direction)
-    copy(direction[:size], above)
-    solve_upper(factor, direction)
-    factor.members[size], direction[size] = slot, -1.0
-    moved = factor.members[: size + 1]
-    curvature = combine(columns, moved, direction, change, offsets)
-    slope, square = -dot(change, 0, residual, columns.length), 0.0
-    for c in range(size + 1):
-        j, ridge = moved[c], goal.alpha * table[L2, moved[c]]
-        slope -= (goal.alpha * table[L1, j] * sign[j] + ridge * coef[j]) * direction[c]
-        curvature += ridge * direction[c] ** 2
-        square += direction[c] ** 2
-
-    flat, level = curvature <= _FLAT * square, abs(slope) <= 0.25 * noise
-    if level and (not flat or coef[slot] == 0.0):
-        return
-    way = sign[slot] if level else math.copysign(1.0, slope)  # on level ground, empty the slot
-    length, blocker = math.inf if flat else abs(slope) / curvature, -1
-    for c in range(size + 1):
-        j = moved[c]
-        closing = -way * sign[j] * direction[c]
-        stops = has_kink(table, j, goal) or (flat and c == size and coef[j] != 0.0)
-        if stops and closing > 0.0 and abs(coef[j]) < length * closing:
-            length, blocker = abs(coef[j]) / closing, c
-    if length == math.inf:
-        return
-    for c in range(size + 1):
-        coef[moved[c]] = 0.0 if c == blocker else coef[moved[c]] + way * length * direction[c]
-    add_multiple(change, 0, way * length, residual, columns.length)
-    if blocker < 0 and size + 2 * LANES <= factor.members.size:
-        append(factor, slot, above, 1, math.sqrt(curvature))
-    elif 0 <= blocker < size:
-        remove(factor, blocker)
-        _admit(columns, ws, factor, entrant, goal.alpha)
-
-
-@jit("step")
 def advance(
-    columns: Columns, ws: WorkingSet, factor: Factor, goal: Goal,
-    count: int, rank_bound: int, factor_alpha: float, stop: StopFlag,
-) -> None:  # fmt: skip
+    columns: Columns,
+    ws: WorkingSet,
+    factor: Factor,
+    goal: Goal,
+    count: int,
+    rank_bound: int,
+    factor_alpha: float,
+    careful: bool,
+    stop: StopFlag,
+) -> int:
     """Admit the first `count` CHOSEN slots and move to the best point on the new support.
 
     The factor holds the ridge term of `factor_alpha`. If that is above the goal's, the step falls a
-    little short, and the next round makes up for it.
+    little short, and the next round makes up for it. Returns OPTIMAL, EXCHANGED or OVERSHOT.
     """
     entrants, passed_over, before = ws.indices[CHOSEN, :count], 0, factor.size[0]
     for first in range(0, count, LANES):
         batch, position = entrants[first : first + LANES], factor.size[0]
         if stop_requested(stop):
-            return
-        if position < rank_bound:
-            _admit(columns, ws, factor, batch, factor_alpha)
+            return EXCHANGED
+        if careful:
+            admit_carefully(columns, ws, factor, batch, factor_alpha, rank_bound)
+        elif position < rank_bound:
+            admit(columns, ws, factor, batch, factor_alpha)
         for slot in batch:
             if position < factor.size[0] and factor.members[position] == slot:
                 position += 1
@@ -188,8 +154,11 @@ def advance(
 
     admitted = factor.size[0]
     _newton_step(ws, factor, goal, stop)
-    take_step(columns, ws, goal)
+    outcome = OPTIMAL if take_step(columns, ws, goal) else OVERSHOT
+    # A step that only freed room leaves the next round able to admit the plain way.
     stuck = factor.size[0] <= before and (admitted > before or factor.size[0] == before)
     for c in range(passed_over):
         if (stuck or ws.table[COEF, entrants[c]] != 0.0) and not stop_requested(stop):
-            _exchange(columns, ws, factor, goal, entrants[c : c + 1])
+            exchange(columns, ws, factor, goal, entrants[c], rank_bound)
+            outcome = max(outcome, EXCHANGED)
+    return outcome

@@ -12,9 +12,17 @@ from fastsolve.kernels.stop import stop_requested
 
 @jit("entry")
 def solve_batch(
-    design: Design, stride: int, targets: Floats, weights: Floats, model: Model,
-    alphas: Floats, inits: Floats, tol: float, max_iter: int, stop: StopFlag,
-) -> tuple[Solutions, bool]:  # fmt: skip
+    design: Design,
+    stride: int,
+    targets: Floats,
+    weights: Floats,
+    model: Model,
+    alphas: Floats,
+    inits: Floats,
+    tol: float,
+    max_iter: int,
+    stop: StopFlag,
+) -> tuple[Solutions, bool]:
     """Solve one problem for each row of `targets`, and say if all values were in range.
 
     Their designs lie `stride` apart in the values of `design`; 0 shares one. `weights` and `inits`
@@ -24,9 +32,13 @@ def solve_batch(
     size = stride if stride else design.values.size
     for b in range(alphas.size):
         own = Design(
-            design.layout, design.n_rows, design.n_columns,
-            design.values[b * stride : b * stride + size], design.starts, design.rows,
-        )  # fmt: skip
+            design.layout,
+            design.n_rows,
+            design.n_columns,
+            design.values[b * stride : b * stride + size],
+            design.starts,
+            design.rows,
+        )
         problem, valid = prepare(own, targets[b], weights[b % len(weights)], model)
         if not valid:
             return out, False

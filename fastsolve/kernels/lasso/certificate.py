@@ -46,29 +46,40 @@ def pull(gradient: Lanes, positive: bool) -> Lanes:
     return gradient if positive else abs(gradient)
 
 
+@jit("inline")
+def bound(threshold: Lanes, norm: float) -> Lanes:
+    """The greatest pull that is within `threshold`, up to rounding, for a residual of this norm."""
+    return max(threshold + ROUNDING * norm, ORTHOGONAL * norm + _TINY)
+
+
 @jit("step")
 def measure(
-    coef: Floats, gradient: Floats, l1: Floats, l2: Floats, goal: Goal,
-    dual_square: float, drift: float, outside_ratio: float,
-) -> Progress:  # fmt: skip
+    coef: Floats,
+    gradient: Floats,
+    l1: Floats,
+    l2: Floats,
+    goal: Goal,
+    dual_square: float,
+    drift: float,
+    outside_ratio: float,
+) -> Progress:
     """Score `coef` against θ, given `gradient` = Aᵀθ on the working set and ‖θ‖².
 
     `drift` is ‖r − θ‖, and `outside_ratio` the greatest gradient-to-threshold ratio of the columns
     left out. The objective is reported for θ in place of r.
     """
     norm = math.sqrt(dual_square)
-    noise = ORTHOGONAL * norm + _TINY
     size = penalty = inner = conjugate = ratio = violation = splat(0.0)
     for i in range(0, coef.size, LANES):
         w, g = load(coef, i), load(gradient, i)
         threshold, ridge = goal.alpha * load(l1, i), goal.alpha * load(l2, i)
-        force, bound = pull(g, goal.positive), max(threshold, noise)
-        excess = max(force - bound, 0.0)
+        force, limit = pull(g, goal.positive), bound(threshold, norm)
+        excess = max(force - limit, 0.0)
         size += abs(w)
         penalty += abs(w) * (threshold + 0.5 * ridge * abs(w))
         inner += w * g
         conjugate += excess * (excess / (2.0 * ridge + _TINY))
-        ratio = max(ratio, force / bound)
+        ratio = max(ratio, force / limit)
         imbalance = abs(where_positive(w, g - threshold, g + threshold) - ridge * w)
         violation = max(violation, where_positive(abs(w), imbalance, excess))
 
@@ -78,11 +89,11 @@ def measure(
     for overshoot, cost in ((largest(ratio), 0.0), (1.0, total(conjugate))):
         scale = 1.0 / max(1.0, overshoot, outside_ratio)
         distance = drift + (1.0 - scale) * norm
-        gap = min(gap, 0.5 * distance**2 + total(penalty) - scale * total(inner) + cost)
-    gap = max(gap, 0.0)
+        # Only rounding can make this negative, and then its size is the doubt.
+        gap = min(gap, abs(0.5 * distance**2 + total(penalty) - scale * total(inner) + cost))
 
     growth = min(total(size), _LARGEST_TRUSTED_GROWTH * goal.target_norm)
     rounding = ROUNDING * (goal.target_norm + growth)
     allowed = goal.tol * objective + rounding * (norm + rounding) + _TINY
-    slack = goal.tol * norm + noise + rounding
+    slack = goal.tol * norm + bound(0.0, norm) + rounding
     return Progress(objective, gap, gap <= allowed, max(gap / allowed, largest(violation) / slack))

@@ -11,17 +11,35 @@ import numpy as np
 from fastsolve.arrays import Floats, Ints, RowIndices
 from fastsolve.kernels.design import ROW_MAJOR, SPARSE, sparse_products
 from fastsolve.kernels.jit import jit
-from fastsolve.kernels.lanes import LANES, aligned, broadcast, copy, fill, load, splat, store, zeros
+from fastsolve.kernels.lanes import (
+    LANES,
+    aligned,
+    broadcast,
+    fill,
+    load,
+    load_at,
+    load_first,
+    splat,
+    store,
+    zeros,
+)
 from fastsolve.kernels.lasso.problem import INVERSE_NORM, MEAN, Problem
 from fastsolve.kernels.products import (
-    add_column_products, add_multiple, add_row_major_products, column_dots, dot, subtract_columns,
-)  # fmt: skip
+    add_column_products,
+    add_multiple,
+    add_row_major_products,
+    column_dots,
+    dot,
+    eight_offsets,
+    subtract_columns,
+)
 
 
 class Columns(NamedTuple):
     """Unit-length columns, addressed by slot."""
 
     sparse: bool
+    centred: bool
     length: int  # of a column, padded to whole lanes; vectors have one more lane
     values: Floats
     starts: Ints
@@ -59,8 +77,8 @@ def subtract_column(columns: Columns, slot: int, amount: float, vector: Floats) 
 @jit("step")
 def settle(columns: Columns, vector: Floats) -> float:
     """Fold in the pending centring, and return the vector's squared length."""
-    if vector[-1] != 0.0:
-        add_multiple(columns.root_weights, 0, -vector[-1], vector, columns.length)
+    if columns.sparse and columns.centred:
+        _recentre(vector[: columns.length], columns.root_weights)  # measured, so it cannot drift
         vector[-1] = 0.0
     return dot(vector, 0, vector, columns.length)
 
@@ -98,7 +116,9 @@ def bundle_dots(columns: Columns, slots: Ints, bundle: Floats, out: Floats, offs
     for c in range(slots.size):
         start, stop = columns.starts[slots[c]], columns.starts[slots[c] + 1]
         if columns.sparse:
-            store(out, LANES * c, sparse_products(columns.values, columns.rows, start, stop, bundle))
+            store(
+                out, LANES * c, sparse_products(columns.values, columns.rows, start, stop, bundle)
+            )
         offsets[c] = start
     if not columns.sparse:
         add_column_products(columns.values, offsets[: slots.size], columns.length, bundle, out)
@@ -144,38 +164,41 @@ def bundle_columns(columns: Columns, slots: Ints, out: Floats) -> None:
 
 
 @jit("inline")
-def _stays_sparse(problem: Problem, j: int) -> bool:
-    """Centring on the side cancels when the mean dwarfs the spread; such a column is nearly full."""
-    return bool(abs(problem.table[MEAN, j]) * problem.table[INVERSE_NORM, j] < 4.0)
+def _has_large_mean(problem: Problem, j: int) -> bool:
+    """Centring such a column on the side would cancel. If sparse, it is nearly full anyway."""
+    return bool(abs(problem.table[MEAN, j]) * problem.table[INVERSE_NORM, j] > 4.0)
 
 
 @jit("step")
-def _normalise(column: Floats, problem: Problem, j: int) -> None:
-    """Remove what rounding left of the mean, and scale to unit length."""
-    if problem.centred:
-        left = dot(problem.root_weights, 0, column, column.size)
-        add_multiple(problem.root_weights, 0, -left, column, column.size)
-    scale = problem.table[INVERSE_NORM, j]
-    for i in range(0, column.size, LANES):
-        store(column, i, scale * load(column, i))
+def _recentre(column: Floats, root_weights: Floats) -> None:
+    """Remove the weighted mean."""
+    add_multiple(root_weights, 0, -dot(root_weights, 0, column, column.size), column, column.size)
 
 
 @jit("step")
 def _gather_dense(problem: Problem, features: Ints, first: int, columns: Columns) -> None:
-    design, n, rows = problem.design, columns.length, problem.rows
-    row_step = design.n_columns if design.layout == ROW_MAJOR else 1
-    column_step = 1 if design.layout == ROW_MAJOR else design.n_rows
-    # Row-major columns are read a band of rows at a time, so that neighbours share cache lines.
-    band = 32 if design.layout == ROW_MAJOR else n
-    for top in range(0, rows.size, band):
+    design, n, rows, roots = problem.design, columns.length, problem.rows, problem.root_weights
+    means, scales, p = problem.table[MEAN], problem.table[INVERSE_NORM], design.n_columns
+    if design.layout == ROW_MAJOR:
+        for k in range(0, n, LANES):
+            r, root = eight_offsets(rows, k, 1), load(roots, k)
+            at = r[0] * p, r[1] * p, r[2] * p, r[3] * p, r[4] * p, r[5] * p, r[6] * p, r[7] * p
+            for slot in range(first, features.size):
+                j = features[np.uint64(slot)]
+                x = load_at(design.values, at, j) - broadcast(means, j)
+                store(columns.values, slot * n + k, x * broadcast(scales, j) * root)
+    else:
         for slot in range(first, features.size):
-            source = design.values[features[slot] * column_step :]
-            column, mean = columns.values[slot * n :], problem.table[MEAN, features[slot]]
-            for k in range(np.uint64(top), np.uint64(min(top + band, rows.size))):
-                column[k] = problem.root_weights[k] * (source[np.uint64(rows[k] * row_step)] - mean)
+            j, top = features[slot], features[slot] * design.n_rows
+            for k in range(0, n, LANES):
+                if rows.size == design.n_rows:
+                    x = load_first(design.values, top + k, rows.size - k)
+                else:
+                    x = load_at(design.values, eight_offsets(rows, k, 1), top)
+                store(columns.values, slot * n + k, (x - means[j]) * scales[j] * load(roots, k))
     for slot in range(first, features.size):
-        fill(columns.values[slot * n + rows.size : (slot + 1) * n], 0.0)
-        _normalise(columns.values[slot * n : (slot + 1) * n], problem, features[slot])
+        if _has_large_mean(problem, features[slot]):
+            _recentre(columns.values[slot * n : (slot + 1) * n], roots)
 
 
 @jit("step")
@@ -187,7 +210,7 @@ def _gather_sparse(problem: Problem, features: Ints, columns: Columns) -> None:
         source = design.values[design.starts[j] : design.starts[j + 1]]
         source_rows = design.rows[design.starts[j] : design.starts[j + 1]]
         mean, scale = problem.table[MEAN, j], problem.table[INVERSE_NORM, j]
-        if _stays_sparse(problem, j):
+        if not _has_large_mean(problem, j):
             values[-1], rows[-1] = 0.0, 0
             for e in range(source.size):
                 rows[e] = source_rows[e]
@@ -198,41 +221,58 @@ def _gather_sparse(problem: Problem, features: Ints, columns: Columns) -> None:
             for e in range(source.size):
                 values[source_rows[e]] = source[e]
             for i in range(values.size):
-                rows[i], values[i] = i, (values[i] - mean) * problem.root_weights[i]
-            _normalise(values, problem, j)
+                rows[i], values[i] = i, (values[i] - mean) * scale * problem.root_weights[i]
+            _recentre(values, problem.root_weights)
 
 
 @jit("allocating")
-def no_columns(problem: Problem) -> Columns:
+def no_columns(sparse: bool, centred: bool, root_weights: Floats) -> Columns:
+    none, length = root_weights[:0], root_weights.size - LANES
     return Columns(
-        problem.design.layout == SPARSE, problem.target.size - LANES, aligned(0),
-        np.empty(0, np.int64), np.empty(0, np.uint32), aligned(0), problem.root_weights,
-    )  # fmt: skip
+        sparse,
+        centred,
+        length,
+        none,
+        np.empty(0, np.int64),
+        np.empty(0, np.uint32),
+        none,
+        root_weights,
+    )
 
 
-@jit("allocating")
-def gather(problem: Problem, features: Ints, origins: Ints, old: Columns) -> Columns:
-    """Copy out `features`. The leading ones are in `old`, at slots `origins`; it is used up."""
-    design, n = problem.design, old.length
-    starts = np.empty(features.size + 1, np.int64)
-    starts[0] = 0
+@jit("step")
+def lay_out(problem: Problem, features: Ints, starts: Ints) -> None:
+    """Find where the copy of each of `features` will start."""
+    design, starts[0] = problem.design, 0
     for slot in range(features.size):
-        j, size = features[slot], n
-        if old.sparse and _stays_sparse(problem, j):
+        j, size = features[slot], problem.target.size - LANES
+        if design.layout == SPARSE and not _has_large_mean(problem, j):
             size = (design.starts[j + 1] - design.starts[j] + 1) & -2
         starts[slot + 1] = starts[slot] + size
 
+
+@jit("allocating")
+def with_layout(old: Columns, starts: Ints, entries_of_x: int) -> Columns:
+    """Unfilled columns at `starts`, in the memory of `old` if that is enough."""
     values, rows = old.values, old.rows
     if starts[-1] > values.size:
-        most = design.values.size if old.sparse else n * design.n_columns
-        values = aligned(max(starts[-1], min(max(4 * starts[-1], 1 << 20), most)))
-        rows = np.empty(values.size if old.sparse else 0, np.uint32)
-    columns = Columns(old.sparse, n, values, starts, rows, zeros(features.size), old.root_weights)
-    if old.sparse:
+        values = aligned(max(starts[-1], min(max(2 * starts[-1], 1 << 20), entries_of_x)))
+        rows = np.empty(values.size * old.sparse, np.uint32)
+    means = zeros(starts.size) if old.sparse else old.means
+    return Columns(
+        old.sparse, old.centred, old.length, values, starts, rows, means, old.root_weights
+    )
+
+
+@jit("step")
+def gather(problem: Problem, features: Ints, origins: Ints, old: Floats, columns: Columns) -> None:
+    """Copy out `features`. The leading ones are in the values `old`, at slots `origins`."""
+    if columns.sparse:
         _gather_sparse(problem, features, columns)
-        return columns
+        return
+    n = columns.length
     for slot in range(origins.size):
-        if origins[slot] != slot or values.size != old.values.size:
-            copy(old.values[origins[slot] * n : (origins[slot] + 1) * n], values[slot * n :])
+        if origins[slot] != slot or columns.values.size != old.size:
+            for k in range(0, n, LANES):
+                store(columns.values, slot * n + k, load(old, origins[slot] * n + k))
     _gather_dense(problem, features, origins.size, columns)
-    return columns

@@ -6,12 +6,23 @@ from fastsolve.arrays import StopFlag
 from fastsolve.kernels.jit import jit
 from fastsolve.kernels.lanes import fill
 from fastsolve.kernels.lasso.certificate import Goal
-from fastsolve.kernels.lasso.columns import Columns, combine, dots
+from fastsolve.kernels.lasso.columns import Columns, combine, dots, settle
 from fastsolve.kernels.lasso.orthant import has_kink, set_slope, take_step
 from fastsolve.kernels.lasso.working_set import (
-    CHANGE, CHOSEN, COEF, GRADIENT, L1, L2, OFFSETS, RESIDUAL, SCRATCH, SIGN, SLOPE, STEP,
+    CHANGE,
+    CHOSEN,
+    COEF,
+    GRADIENT,
+    L1,
+    L2,
+    OFFSETS,
+    RESIDUAL,
+    SCRATCH,
+    SIGN,
+    SLOPE,
+    STEP,
     WorkingSet,
-)  # fmt: skip
+)
 from fastsolve.kernels.stop import stop_requested
 
 
@@ -23,9 +34,14 @@ def _preconditioner(ridge: float, singular: bool) -> float:
 
 @jit("step")
 def conjugate_gradients(
-    columns: Columns, ws: WorkingSet, goal: Goal, free_only: bool,
-    reduction: float, budget: int, stop: StopFlag,
-) -> int:  # fmt: skip
+    columns: Columns,
+    ws: WorkingSet,
+    goal: Goal,
+    free_only: bool,
+    reduction: float,
+    budget: int,
+    stop: StopFlag,
+) -> int:
     """Cut the slope on the support by `reduction`, and return the iterations taken.
 
     Signs are ignored until the coefficients that crossed zero put much of the gain at risk.
@@ -40,6 +56,7 @@ def conjugate_gradients(
     face, singular = ws.indices[CHOSEN, :count], count > columns.length
 
     fill(table[STEP], 0.0)
+    settle(columns, ws.vectors[RESIDUAL])
     dots(columns, face, ws.vectors[RESIDUAL], product, offsets)
     energy = 0.0
     for c in range(count):
@@ -70,7 +87,9 @@ def conjugate_gradients(
             product[c] = slope[c] * _preconditioner(ridge, singular)
             energy += slope[c] * product[c]
             if has_kink(table, slot, goal):
-                at_risk += min(table[SIGN, slot] * (table[COEF, slot] + table[STEP, slot]), 0.0) ** 2
+                at_risk += (
+                    min(table[SIGN, slot] * (table[COEF, slot] + table[STEP, slot]), 0.0) ** 2
+                )
         if at_risk > 0.5 * gain:
             break
         for c in range(count):

@@ -10,8 +10,18 @@ from fastsolve.kernels.lanes import LANES, load, store
 from fastsolve.kernels.lasso.certificate import ROUNDING, Goal, pull
 from fastsolve.kernels.lasso.columns import Columns, column_dot, subtract_column
 from fastsolve.kernels.lasso.working_set import (
-    COEF, EARLIER_COEF, EARLIER_RESIDUAL, GRADIENT, L1, L2, ORDER, RESIDUAL, WorkingSet,
-)  # fmt: skip
+    CHOSEN,
+    COEF,
+    EARLIER_COEF,
+    EARLIER_RESIDUAL,
+    GRADIENT,
+    L1,
+    L2,
+    ORDER,
+    RESIDUAL,
+    STEP,
+    WorkingSet,
+)
 
 
 @jit("step")
@@ -24,30 +34,51 @@ def _shuffle(order: Ints, seed: int) -> None:
 
 
 @jit("step")
-def sweep(columns: Columns, ws: WorkingSet, goal: Goal, seed: int) -> int:
-    """Minimise along each coordinate once; return how many entered or left the support.
-
-    The gradient is left as each coordinate met it, so it lags behind by up to one sweep.
-    """
+def _visit(columns: Columns, ws: WorkingSet, goal: Goal, slots: Ints) -> tuple[int, float]:
+    """Minimise along each of `slots`; return the changes of support, and the squared moves' sum."""
     coef, gradient, l1, l2 = ws.table[COEF], ws.table[GRADIENT], ws.table[L1], ws.table[L2]
-    residual, order = ws.vectors[RESIDUAL], ws.indices[ORDER, : ws.features.size]
-    if not columns.sparse:
-        _shuffle(order, seed)  # a fixed order crawls on columns that share a common factor
-    changes = 0
-    for i in range(order.size):
-        slot = np.uint64(order[i])
-        old = coef[slot]
-        gradient[slot] = column_dot(columns, order[i], residual)
+    residual, moves, changes, moved = ws.vectors[RESIDUAL], ws.table[STEP], 0, 0.0
+    for signed in slots:
+        slot = np.uint64(signed)
+        old, threshold = coef[slot], goal.alpha * l1[slot]
+        gradient[slot] = column_dot(columns, signed, residual)
         free = old + gradient[slot]
-        force, threshold = pull(free, goal.positive), goal.alpha * l1[slot]
-        new = 0.0
+        force, new = pull(free, goal.positive), 0.0
         if force > threshold * (1.0 + ROUNDING):
             new = math.copysign(force - threshold, free) * (1.0 / (1.0 + goal.alpha * l2[slot]))
+        moves[slot] = (new - old) ** 2
         if new != old:
-            subtract_column(columns, order[i], new - old, residual)
+            subtract_column(columns, signed, new - old, residual)
             coef[slot] = new
-            changes += (new == 0.0) | (old == 0.0)
-    return changes
+            changes, moved = changes + ((new == 0.0) | (old == 0.0)), moved + moves[slot]
+    return changes, moved
+
+
+@jit("step")
+def sweep(columns: Columns, ws: WorkingSet, goal: Goal, seed: int) -> tuple[int, float]:
+    """`_visit` every slot. The gradient is left as each met it, so it lags by up to a sweep."""
+    order = ws.indices[ORDER, : ws.features.size]
+    if not columns.sparse:
+        _shuffle(order, seed)  # a fixed order crawls on columns that share a common factor
+    return _visit(columns, ws, goal, order)
+
+
+@jit("step")
+def revisit_movers(columns: Columns, ws: WorkingSet, goal: Goal, moved: float) -> None:
+    """Go back to the coordinates that moved most in the last sweep, if they are few.
+
+    In sparse data, slow progress is mostly a few near-duplicate columns trading weight.
+    """
+    chosen, count, entries, moves = ws.indices[CHOSEN], 0, 0, ws.table[STEP]
+    typical = 3.0 * moved / max(ws.features.size, 1)
+    for slot in range(ws.features.size):
+        chosen[count] = slot
+        count += moves[slot] > typical
+        entries += (moves[slot] > typical) * (columns.starts[slot + 1] - columns.starts[slot] + 16)
+    # Spend at most half a sweep.
+    for _ in range(min(int(0.5 * columns.starts[-1] / (entries + 1)), 16)):
+        if _visit(columns, ws, goal, chosen[:count])[1] < 0.005 * moved:
+            break
 
 
 @jit("step")

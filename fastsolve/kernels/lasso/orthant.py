@@ -1,13 +1,27 @@
 """Steps that keep the coefficients' signs, along which the objective is a quadratic."""
 
+import math
+
+from fastsolve.arrays import Floats
 from fastsolve.kernels.jit import jit
-from fastsolve.kernels.lasso.certificate import Goal
+from fastsolve.kernels.lasso.certificate import ROUNDING, Goal
 from fastsolve.kernels.lasso.columns import Columns, combine
 from fastsolve.kernels.lasso.working_set import (
-    CHANGE, COEF, GRADIENT, L1, L2, MOVED, OFFSETS, RESIDUAL, SCRATCH, SIGN, SLOPE, STEP, WorkingSet,
-)  # fmt: skip
-from fastsolve.kernels.products import add_multiple
-from fastsolve.arrays import Floats
+    CHANGE,
+    COEF,
+    GRADIENT,
+    L1,
+    L2,
+    MOVED,
+    OFFSETS,
+    RESIDUAL,
+    SCRATCH,
+    SIGN,
+    SLOPE,
+    STEP,
+    WorkingSet,
+)
+from fastsolve.kernels.products import add_multiple, dot
 
 
 @jit("inline")
@@ -17,28 +31,36 @@ def has_kink(table: Floats, slot: int, goal: Goal) -> bool:
 
 
 @jit("inline")
+def _penalty_slope(table: Floats, slot: int) -> float:
+    return float(table[L1, slot] * table[SIGN, slot] + table[L2, slot] * table[COEF, slot])
+
+
+@jit("inline")
 def set_slope(table: Floats, slot: int, goal: Goal) -> None:
     """Record how fast the objective falls as the coefficient rises, given its SIGN."""
-    penalty = table[L1, slot] * table[SIGN, slot] + table[L2, slot] * table[COEF, slot]
-    table[SLOPE, slot] = table[GRADIENT, slot] - goal.alpha * penalty
+    table[SLOPE, slot] = table[GRADIENT, slot] - goal.alpha * _penalty_slope(table, slot)
 
 
 @jit("step")
-def take_step(columns: Columns, ws: WorkingSet, goal: Goal) -> None:
-    """Move by STEP, or by less if that overshoots."""
+def take_step(columns: Columns, ws: WorkingSet, goal: Goal) -> bool:
+    """Move by STEP, or by less if that overshoots; return whether it was all of STEP."""
     table, amounts, moved = ws.table, ws.table[SCRATCH], ws.indices[MOVED]
-    count, slope, curvature = 0, 0.0, 0.0
+    count, slope, curvature, size = 0, 0.0, 0.0, 0.0
     for slot in range(ws.features.size):
         step = table[STEP, slot]
         moved[count], amounts[count] = slot, step
-        count += step != 0.0
-        slope += step * table[SLOPE, slot]
+        count, size = count + (step != 0.0), size + abs(step)
+        slope -= step * goal.alpha * _penalty_slope(table, slot)
         curvature += goal.alpha * table[L2, slot] * step * step
-    change = ws.vectors[CHANGE]
+    change, residual = ws.vectors[CHANGE], ws.vectors[RESIDUAL]
     curvature += combine(columns, moved[:count], amounts, change, ws.indices[OFFSETS])
-    if not (slope > 0.0 and curvature < 1e300):
-        return
-    length = 1.0 if slope > 0.75 * curvature else slope / curvature
+    # The slope is measured, so an inexact step can do no more harm than rounding.
+    slope -= dot(change, 0, residual, columns.length)
+    doubt = ROUNDING * size * math.sqrt(dot(residual, 0, residual, columns.length))
+    length = 1.0 if slope + doubt >= 0.75 * curvature else slope / curvature
+    if not (length > 0.0 and curvature < 1e300):
+        return False
     for c in range(count):
         table[COEF, moved[c]] += length * amounts[c]
-    add_multiple(change, 0, length, ws.vectors[RESIDUAL], columns.length)
+    add_multiple(change, 0, length, residual, columns.length)
+    return length == 1.0

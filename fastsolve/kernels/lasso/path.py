@@ -1,233 +1,358 @@
 """The path driver.
 
 A round picks a working set, solves up to eight penalties on it, and checks them all in one pass
-over X, a penalty to a lane. Those that fail come back in the next round, with their violators.
+over X. Those that fail come back in the next round, with the columns that they lacked.
 """
 
 import math
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastsolve.arrays import Floats, Ints, StopFlag
-from fastsolve.kernels.cholesky import Factor, empty_factor, remove
-from fastsolve.kernels.design import correlate
+from fastsolve.arrays import Floats, StopFlag
+from fastsolve.kernels.cholesky import Factor, copy_factor, empty_factor
+from fastsolve.kernels.design import SPARSE
 from fastsolve.kernels.jit import jit
-from fastsolve.kernels.lanes import LANES, any_above, copy, fill, load, splat, store, zeros
-from fastsolve.kernels.lasso import problem as data
-from fastsolve.kernels.lasso.certificate import ORTHOGONAL, Goal, measure
+from fastsolve.kernels.lanes import LANES, any_above, copy, fill, load, splat, zeros
+from fastsolve.kernels.lasso.certificate import Goal
 from fastsolve.kernels.lasso.columns import (
-    Columns, bundle_combine, bundle_dots, combine, gather, no_columns, settle,
-)  # fmt: skip
-from fastsolve.kernels.lasso.problem import Problem
-from fastsolve.kernels.lasso.restricted import History, solve_restricted
+    Columns,
+    combine,
+    gather,
+    lay_out,
+    no_columns,
+    settle,
+    with_layout,
+)
+from fastsolve.kernels.lasso.costs import largest_factor
+from fastsolve.kernels.lasso.problem import INVERSE_NORM, Problem
+from fastsolve.kernels.lasso.restricted import (
+    HISTORY,
+    NEEDS_ROOM,
+    STALLED,
+    Allowance,
+    solve_restricted,
+)
 from fastsolve.kernels.lasso.screening import (
-    Screen, cut_for, first_screen, flag_violators, forecast, outside_ratios,
-)  # fmt: skip
+    Screen,
+    empty_screen,
+    flag_violators,
+    forecast,
+    start_screen,
+)
+from fastsolve.kernels.lasso.selection import assign_slots, shortlist
+from fastsolve.kernels.lasso.solutions import (
+    CONVERGED,
+    GAP,
+    N_ITER,
+    OBJECTIVE,
+    Solutions,
+    no_solutions,
+    record,
+    with_room,
+)
+from fastsolve.kernels.lasso.verification import (
+    ALPHA,
+    LANE_ROWS,
+    OUTSIDE,
+    STALLS,
+    certify_lane,
+    check_round,
+)
 from fastsolve.kernels.lasso.working_set import (
-    ALL_SLOTS, CHANGE, COEF, EARLIER_COEF, L1, L2, OFFSETS, RESIDUAL, SCRATCH, WorkingSet,
-    carry_over, read_lane, working_set, write_lane,
-)  # fmt: skip
-from fastsolve.kernels.lasso.solutions import CONVERGED, GAP, N_ITER, OBJECTIVE, Solutions, no_solutions, record, with_room
-from fastsolve.kernels.products import add_multiple
+    ALL_SLOTS,
+    CHANGE,
+    COEF,
+    L1,
+    L2,
+    MOVED,
+    OFFSETS,
+    RESIDUAL,
+    SCRATCH,
+    WorkingSet,
+    carry_over,
+    read_lane,
+    working_set,
+    write_lane,
+)
+from fastsolve.kernels.products import add_multiple, dot
 from fastsolve.kernels.stop import stop_requested
 
-# Rows of the round's table, which has a column for each lane.
-_ALPHA, _DUAL_SQUARE, _SQUARE, _DRIFT, _NOISE, _OUTSIDE, _STALLS = range(7)
-
 _REACH = 0.5  # a round spans penalties down to this share of its first
-_LOOSE = 0.03  # the tolerance at penalties that only lead the way to a requested one
+_LOOSE = 0.1  # the tolerance at a penalty that only leads the way to a requested one
+_MOST_STALLS = 4  # failed checks that no outside column explains, before giving up on a penalty
+_UNASKED_FACTOR = 768  # columns that the factor has room for without asking
+
+# The driver's place on the path. Penalty number t lives in lane t % LANES.
+_STATE = np.dtype(
+    [
+        ("history", HISTORY),
+        ("done", "i8"),  # penalties recorded
+        ("solved", "i8"),  # penalties tried; those past `done` have a point saved in their lane
+        ("end", "i8"),  # of this round's penalties
+        ("leading", "i8"),  # the round only leads the way to the next penalty
+        ("failures", "i8"),  # rounds since a penalty was last recorded
+        ("capacity", "i8"),  # the most columns that the factor may hold for now
+        ("horizon", "f8"),  # the round's last penalty
+        ("checked", "f8"),  # the penalties of the screen's two gradients
+        ("earlier", "f8"),
+        ("approach", "f8"),  # the share of `checked` that a leading round goes down to
+    ]
+)
 
 
-@jit("allocating")
-def _reselect(
-    screen: Screen, ws: WorkingSet, factor: Factor, likely: int, most: int, keep_all: bool, scale: float
-) -> tuple[Ints, Ints]:
-    """Return the next working set's features, and the old slots of the leading ones."""
-    origins, table = np.empty(ws.features.size, np.int64), ws.table
-    for position in range(factor.size[0] - 1, -1, -1):
-        if table[COEF, factor.members[position]] == 0.0:
-            remove(factor, position)
-    held = support = 0
-    for slot in range(origins.size):
-        saved = any_above(abs(load(ws.saved, LANES * slot)), splat(0.0))
-        support += table[COEF, slot] != 0.0
-        if keep_all or saved or table[COEF, slot] != 0.0 or table[EARLIER_COEF, slot] != 0.0:
-            screen.distance[ws.features[slot]] = -math.inf
-    wanted = 3 * max(likely - support, 0) // 2 + support // 4 + 8
-    cut, count = cut_for(screen.distance, min(wanted, max(most, support)), scale)
-
-    features, slots = np.empty(count, np.int64), screen.slots
-    for slot in range(origins.size):
-        j = ws.features[slot]
-        slots[j] = held if screen.distance[j] < cut else -1
-        if slots[j] >= 0:
-            features[held], origins[held] = j, slot
-            held += 1
-    for position in range(factor.size[0]):
-        factor.members[position] = slots[ws.features[factor.members[position]]]
-    size = held
-    for j in range(slots.size):
-        if screen.distance[j] < cut and slots[j] < 0:
-            features[size], slots[j] = j, size
-            size += 1
-    return features, origins[:held]
+class _Job(NamedTuple):
+    alphas: Floats
+    tol: float
+    max_iter: int
+    target_norm: float
+    state: Any  # one _STATE
+    lanes: Floats
+    duals: Floats  # a bundle: the solver's residual at each penalty of the round
+    stop: StopFlag
 
 
 @jit("step")
-def _start_from(problem: Problem, columns: Columns, ws: WorkingSet, init: Floats, goal: Goal) -> None:
+def _rank_for(problem: Problem, screen: Screen, state: Any, horizon: float) -> int:
+    state.horizon, last_step = horizon, state.earlier - state.checked
+    stride = min((state.checked - horizon) / last_step, 2.0) if last_step > 0.0 else 0.0
+    shrink = horizon / state.checked if state.checked > 0.0 else 1.0
+    return forecast(problem, screen, stride, shrink, horizon)
+
+
+@jit("step")
+def _plan_round(problem: Problem, screen: Screen, ws: WorkingSet, job: _Job, spent: float) -> int:
+    """Choose the round's penalties and rank the columns; return how many new ones to take."""
+    state, alphas, n, p = job.state[0], job.alphas, problem.rows.size, problem.design.n_columns
+    first, state.end = alphas[state.done], state.done + 1
+    while state.end < min(state.done + LANES, alphas.size) and alphas[state.end] >= _REACH * first:
+        state.end += 1
+    likely = _rank_for(problem, screen, state, alphas[state.end - 1])
+
+    # So many columns cost no more than another round's bookkeeping.
+    cheap = 16 + 4000 // n
+    # Solving far below the last penalty would fill the support with columns that do not belong.
+    lead = state.approach * state.checked
+    crowded = likely > 2 * max(n, cheap) or (likely > max(n, 50) and first < 0.03 * state.checked)
+    crowded = crowded and 0.0 < first < 0.7 * lead
+    may_lead = state.solved == state.done and spent + 1 < job.max_iter
+    state.leading = crowded and may_lead
+    if state.leading:
+        state.end, likely = state.done + 1, _rank_for(problem, screen, state, lead)
+    if any_above(load(job.lanes[OUTSIDE], 0), splat(1.0)):
+        flag_violators(problem, screen, job.lanes[ALPHA])
+
+    support = 0
+    for slot in range(ws.features.size):
+        support += ws.table[COEF, slot] != 0.0
+    wanted = 1.5 * max(likely - support, 0) + 0.6 * support + 8 * (1 + state.failures)
+    most = n // 2 if problem.design.rows.size else min(2 * n // 3, p // 12)
+    most = max(most, cheap, support)
+    if (
+        may_lead
+        and state.end == state.done + 1
+        and likely - support > most
+        and first < state.checked
+    ):
+        state.leading = (
+            True  # the working set is sure to lack columns, so precision would be wasted
+        )
+    return int(min(wanted, most))
+
+
+@jit("step")
+def _force_in(problem: Problem, screen: Screen, init: Floats) -> None:
+    for j in range(init.size):
+        if init[j] != 0.0 and problem.table[INVERSE_NORM, j] > 0.0:
+            screen.distance[j] = -math.inf
+
+
+@jit("step")
+def _start_from(
+    problem: Problem, columns: Columns, ws: WorkingSet, init: Floats, job: _Job
+) -> None:
     """Adopt the user's starting point, unless zero is a better one."""
     coef, change, residual = ws.table[COEF], ws.vectors[CHANGE], ws.vectors[RESIDUAL]
     count, penalty = ws.features.size, 0.0
     for slot in range(count):
-        value = init[ws.features[slot]] / problem.table[data.INVERSE_NORM, ws.features[slot]]
-        coef[slot] = value = max(value, 0.0) if goal.positive else value
+        value = init[ws.features[slot]] / problem.table[INVERSE_NORM, ws.features[slot]]
+        coef[slot] = value = max(value, 0.0) if problem.positive else value
         penalty += 2.0 * ws.table[L1, slot] * abs(value) + ws.table[L2, slot] * value * value
     combine(columns, ws.indices[ALL_SLOTS, :count], coef, change, ws.indices[OFFSETS])
     add_multiple(change, 0, 1.0, residual, columns.length)
-    if not settle(columns, residual) + goal.alpha * penalty < goal.target_norm**2:
+    if not settle(columns, residual) + job.alphas[0] * penalty < job.target_norm**2:
         fill(coef, 0.0)
         copy(problem.target, residual)
 
 
 @jit("step")
-def _check_round(
-    problem: Problem, columns: Columns, ws: WorkingSet, screen: Screen, duals: Floats, lanes: Floats
+def _solve_round(
+    problem: Problem, columns: Columns, ws: WorkingSet, factor: Factor, job: _Job, report: Floats
 ) -> None:
-    """Correlate every column with `duals`, and leave the true residuals in the scratch bundle."""
-    count, bundle = ws.features.size, ws.bundle
-    bundle_dots(columns, ws.indices[ALL_SLOTS, :count], duals, ws.products, ws.indices[OFFSETS])
-    # X is not centred, so the duals must be, to the last digit.
-    mean = splat(0.0)
-    for k in range(problem.rows.size if problem.centred else 0):
-        mean += problem.root_weights[k] * load(duals, LANES * k)
-    if problem.rows.size < problem.design.n_rows:
-        fill(bundle, 0.0)
-    for k in range(problem.rows.size):
-        root = problem.root_weights[k]
-        store(bundle, LANES * problem.rows[k], root * (load(duals, LANES * k) - root * mean))
-    if count < problem.design.n_columns:
-        correlate(problem.design, bundle, screen.slots, screen.products)
-    for slot in range(count):
-        j = ws.features[slot]
-        norm = 1.0 / problem.table[data.INVERSE_NORM, j]
-        store(screen.products, LANES * j, norm * load(ws.products, LANES * slot))
-
-    bundle_combine(columns, ws.saved, bundle)
-    dual_square = square = drift = splat(0.0)
-    for k in range(columns.length):
-        dual, residual = load(duals, LANES * k), problem.target[k] - load(bundle, LANES * k)
-        store(bundle, LANES * k, residual)
-        dual_square += dual * dual
-        square += residual * residual
-        drift += (residual - dual) * (residual - dual)
-    store(lanes[_DUAL_SQUARE], 0, dual_square)
-    store(lanes[_SQUARE], 0, square)
-    store(lanes[_DRIFT], 0, drift)
-    for lane in range(LANES):
-        lanes[_NOISE, lane] = ORTHOGONAL * math.sqrt(lanes[_DUAL_SQUARE, lane]) + 1e-300
+    state, lanes, residual = job.state[0], job.lanes, ws.vectors[RESIDUAL, : columns.length]
+    history = state.history
+    fill(lanes[ALPHA], math.inf)
+    for row in range(state.done, state.end):
+        lane, again = row % LANES, row < state.solved
+        alpha = lanes[ALPHA, lane] = state.horizon if state.leading else job.alphas[row]
+        if again:
+            read_lane(ws.saved, lane, ws.table[COEF])
+            read_lane(job.duals, lane, residual)
+            history.fresh = False
+        tol = max(job.tol, _LOOSE) if state.leading else job.tol * 0.3 ** lanes[STALLS, lane]
+        allowance = Allowance(
+            job.max_iter - int(report[row, N_ITER]) - state.leading,
+            not again and alpha > 0.8 * history.alpha,
+            lanes[STALLS, lane] > 0,
+            lanes[STALLS, lane] > 1,
+            min(job.alphas.size - row, 10),
+        )
+        goal = Goal(alpha, tol, problem.positive, job.target_norm)
+        status = solve_restricted(columns, ws, factor, history, goal, allowance, job.stop)
+        report[row, N_ITER] += max(history.iterations, again and row == state.done)
+        if status == STALLED:
+            lanes[STALLS, lane] = max(lanes[STALLS, lane], 2.0)
+        write_lane(ws.table[COEF], ws.saved, lane)
+        write_lane(residual, job.duals, lane)
+        if status == NEEDS_ROOM:
+            state.capacity, state.end, state.horizon = 2 * factor.members.size, row + 1, alpha
+            state.capacity = max(state.capacity, ws.features.size)
+            lanes[STALLS, lane] = min(lanes[STALLS, lane], _MOST_STALLS - 1)
+            break
 
 
-@jit("inline")
-def _round_end(alphas: Floats, first: int) -> int:
-    end = first + 1
-    while end < min(first + LANES, alphas.size) and alphas[end] >= _REACH * alphas[first]:
-        end += 1
-    return end
+@jit("step")
+def _record_round(problem: Problem, ws: WorkingSet, job: _Job, out: Solutions) -> None:
+    """Record the leading penalties that passed, or that can be taken no further."""
+    state, lanes, spare = job.state[0], job.lanes, ws.vectors[CHANGE, : job.duals.size // LANES]
+    state.solved, state.failures = max(state.solved, state.end), state.failures + 1
+    for row in range(state.done, state.end):
+        lane, goal = row % LANES, Goal(job.alphas[row], job.tol, problem.positive, job.target_norm)
+        progress, outside = certify_lane(ws, lanes, lane, goal), lanes[OUTSIDE, lane]
+        if not progress.certified and outside == 1.0:
+            lanes[STALLS, lane] += 1
+            read_lane(ws.bundle, lane, spare)  # try again from the true residual
+            write_lane(spare, job.duals, lane)
+        stuck = outside == 1.0 and lanes[STALLS, lane] > _MOST_STALLS
+        passed = progress.certified and outside <= 1.0 + job.tol
+        if row == state.done and (passed or stuck or out.report[row, N_ITER] >= job.max_iter):
+            record(problem, ws, ws.table[SCRATCH], out, row)
+            out.report[row, OBJECTIVE], out.report[row, GAP] = progress.objective, progress.gap
+            out.report[row, CONVERGED] = progress.certified
+            fill(ws.table[SCRATCH], 0.0)
+            write_lane(ws.table[SCRATCH], ws.saved, lane)
+            lanes[STALLS, lane], state.done, state.failures = 0.0, row + 1, 0
+
+
+@jit("step")
+def _run_round(
+    problem: Problem,
+    columns: Columns,
+    ws: WorkingSet,
+    factor: Factor,
+    screen: Screen,
+    job: _Job,
+    out: Solutions,
+) -> None:
+    state = job.state[0]
+    _solve_round(problem, columns, ws, factor, job, out.report)
+    last_lane, alone = (state.end - 1) % LANES, state.end == state.done + 1
+    check_round(problem, columns, ws, screen, job.duals, job.lanes, last_lane, alone)
+    state.earlier, state.checked = state.checked, state.horizon
+    if not state.leading:
+        _record_round(problem, ws, job, out)
+    elif job.lanes[OUTSIDE, last_lane] > 1.0:
+        state.approach = _REACH
+    elif state.history.turnover < 8:
+        state.approach = max(state.approach**2, 0.02)  # the support has settled: stride out
+    else:
+        state.approach = _REACH**2
+
+
+@jit("step")
+def _capacity_needed(columns: Columns, ws: WorkingSet, allowed: int) -> int:
+    ridged = 0
+    for slot in range(ws.features.size):
+        ridged += ws.table[L2, slot] > 0.0
+    return (
+        min(ws.features.size, columns.length + ridged, allowed, largest_factor(columns)) + 2 * LANES
+    )
+
+
+@jit("step")
+def _move_in(
+    problem: Problem,
+    screen: Screen,
+    old: WorkingSet,
+    new: WorkingSet,
+    held: int,
+    old_values: Floats,
+    columns: Columns,
+) -> None:
+    origins = new.indices[MOVED, :held]
+    carry_over(problem, screen.gradient, old, origins, new)
+    gather(problem, new.features, origins, old_values, columns)
+
+
+@jit("step")
+def _begin(problem: Problem, screen: Screen, ws: WorkingSet, job: _Job, warm: bool) -> None:
+    state, top = job.state[0], start_screen(problem, screen)
+    copy(problem.target, ws.vectors[RESIDUAL])
+    first = job.alphas[0] if warm else max(top, job.alphas[0])
+    state.checked = state.earlier = state.history.alpha = first
+    state.approach, state.capacity, state.history.fresh = _REACH, _UNASKED_FACTOR, not warm
 
 
 @jit("entry")
 def solve_path(
     problem: Problem, alphas: Floats, init: Floats, tol: float, max_iter: int, stop: StopFlag
 ) -> Solutions:
-    """Solve for each of `alphas`, which descend. An empty `init` starts from zero."""
-    columns, factor, out = no_columns(problem), empty_factor(0), no_solutions(alphas.size)
-    n, p = columns.length, problem.design.n_columns
+    """Solve for each of `alphas`, which descend. An empty `init` starts from zero.
+
+    All memory is allocated here, so that no step below pays for counting references to it.
+    """
+    design, out, warm = problem.design, no_solutions(alphas.size), init.size > 0
+    columns, factor = (
+        no_columns(design.layout == SPARSE, problem.centred, problem.root_weights),
+        empty_factor(0),
+    )
+    n, screen = columns.length, empty_screen(problem.table.shape[1])
     vectors = zeros(3 * (n + LANES)).reshape((3, n + LANES))
-    duals, lanes = zeros(LANES * n), zeros(7 * LANES).reshape((7, LANES))
-    ws = working_set(out.features, vectors, zeros(LANES * max(n, problem.design.n_rows)))
-    copy(problem.target, vectors[RESIDUAL])
-    scale = math.sqrt(settle(columns, vectors[RESIDUAL]))
-    screen, top = first_screen(problem)
-    copy(screen.gradient, screen.distance)
-    most = max(16, p // 8 if columns.sparse else min(n // 2, p // 8))
+    ws = working_set(0, vectors, zeros(LANES * max(n, design.n_rows)))
+    job = _Job(
+        alphas,
+        tol,
+        max_iter,
+        math.sqrt(dot(problem.target, 0, problem.target, n)),
+        np.zeros(1, _STATE),
+        zeros(LANE_ROWS * LANES).reshape((LANE_ROWS, LANES)),
+        zeros(LANES * n),
+        stop,
+    )
+    _begin(problem, screen, ws, job, warm)
 
-    checked = earlier = alphas[0] if init.size else max(top, alphas[0])
-    history = History(checked, checked, 0.0, 0.0, 4.0, init.size == 0)
-    done = solved = failures = rounds = 0
-    approach, violated = _REACH, False
-    while done < alphas.size and not stop_requested(stop):
-        # Far below the last penalty solved, lead the way there in strides that grow as they succeed.
-        lead = approach * checked
-        leading = solved == done and alphas[done] < 0.7 * lead and approach > 1e-4
-        leading = leading and alphas[done] > 0.0 and out.report[done, N_ITER] + 1 < max_iter
-        end = done + 1 if leading else _round_end(alphas, done)
-        horizon = lead if leading else alphas[end - 1]
-        stride = min((checked - horizon) / (earlier - checked), 2.0) if earlier > checked else 0.0
-        likely = forecast(problem, screen, stride, horizon / checked if checked else 1.0, horizon)
-        if violated:
-            flag_violators(problem, screen, lanes[_ALPHA])
-        for j in range(init.size if rounds == 0 else 0):
-            if init[j] != 0.0 and problem.table[data.INVERSE_NORM, j] > 0.0:
-                screen.distance[j] = -math.inf
-        features, origins = _reselect(screen, ws, factor, likely, most, failures > 2, scale)
-        columns, old = gather(problem, features, origins, columns), ws
-        ws = working_set(features, vectors, ws.bundle)
-        carry_over(problem, screen.gradient, old, origins, ws)
-        if rounds == 0 and init.size:
-            _start_from(problem, columns, ws, init, Goal(alphas[0], tol, problem.positive, scale))
-        rounds += 1
+    while job.state[0].done < alphas.size and not stop_requested(stop):
+        state = job.state[0]
+        quota = _plan_round(problem, screen, ws, job, out.report[state.done, N_ITER])
+        if warm:
+            _force_in(problem, screen, init)
+        cut, count = shortlist(screen, ws, factor, quota, state.failures > 2, job.target_norm)
+        old, ws = ws, working_set(count, vectors, ws.bundle)
+        held, starts = assign_slots(screen, cut, old, ws, factor), np.empty(count + 1, np.int64)
+        lay_out(problem, ws.features, starts)
+        old_values, columns = columns.values, with_layout(columns, starts, design.values.size)
+        _move_in(problem, screen, old, ws, held, old_values, columns)
+        if warm:
+            _start_from(problem, columns, ws, init, job)
+            warm = False
 
-        fill(lanes[_ALPHA], math.inf)
-        for row in range(done, end):
-            lane, again = row % LANES, row < solved
-            alpha = lanes[_ALPHA, lane] = lead if leading else alphas[row]
-            if again:
-                read_lane(ws.saved, lane, ws.table[COEF])
-                read_lane(duals, lane, vectors[RESIDUAL, :n])
-                history = History(history[0], history[1], history[2], history[3], history[4], False)
-            aim = max(tol, _LOOSE) if leading else tol * 0.3 ** lanes[_STALLS, lane]
-            budget = max_iter - int(out.report[row, N_ITER]) - leading
-            factor, history, iterations, stalled = solve_restricted(
-                columns, ws, factor, history, Goal(alpha, aim, problem.positive, scale),
-                not again and alpha > 0.8 * history.alpha, min(alphas.size - row, 10), budget, stop,
-            )  # fmt: skip
-            out.report[row, N_ITER] += iterations
-            lanes[_STALLS, lane] += stalled
-            write_lane(ws.table[COEF], ws.saved, lane)
-            write_lane(vectors[RESIDUAL], duals, lane)
-
-        _check_round(problem, columns, ws, screen, duals, lanes)
-        outside_ratios(problem, screen, lanes[_ALPHA], lanes[_NOISE], (end - 1) % LANES, lanes[_OUTSIDE])
-        if horizon < checked:
-            earlier, checked = checked, horizon
-        violated = any_above(load(lanes[_OUTSIDE], 0), splat(1.0))
-        if leading:
-            approach = _REACH if violated else approach * approach
-            continue
-        solved, failures = max(solved, end), failures + 1
-        out = with_room(out, done, (end - done) * features.size)
-        for row in range(done, end):
-            lane, coef, gradient = row % LANES, ws.table[SCRATCH], ws.table[SCRATCH + 1]
-            read_lane(ws.saved, lane, coef)
-            fill(gradient, 0.0)
-            read_lane(ws.products, lane, gradient[: features.size])
-            outside = lanes[_OUTSIDE, lane]
-            progress = measure(
-                coef, gradient, ws.table[L1], ws.table[L2], Goal(alphas[row], tol, problem.positive, scale),
-                lanes[_DUAL_SQUARE, lane], math.sqrt(lanes[_DRIFT, lane]), outside,
-            )  # fmt: skip
-            if not progress.certified and outside == 1.0:
-                lanes[_STALLS, lane] += 1
-                read_lane(ws.bundle, lane, vectors[CHANGE, :n])
-                write_lane(vectors[CHANGE], duals, lane)
-            spent = out.report[row, N_ITER] >= max_iter or (outside == 1.0 and lanes[_STALLS, lane] > 4)
-            if row > done or not (spent or (progress.certified and outside <= 1.0 + tol)):
-                continue
-            record(problem, ws, coef, out, row)
-            rounding = 0.5 * (lanes[_SQUARE, lane] - lanes[_DUAL_SQUARE, lane])
-            out.report[row, OBJECTIVE] = progress.objective + rounding
-            out.report[row, GAP], out.report[row, CONVERGED] = progress.gap, progress.certified
-            fill(coef, 0.0)
-            write_lane(coef, ws.saved, lane)
-            lanes[_STALLS, lane], done, failures = 0.0, done + 1, 0
+        capacity = _capacity_needed(columns, ws, state.capacity)
+        if capacity > factor.members.size:
+            smaller, factor = (
+                factor,
+                empty_factor(max(capacity, min(2 * capacity, n + 2 * LANES, 400))),
+            )
+            copy_factor(smaller, factor)
+        out = with_room(out, state.done, (state.end - state.done) * count)
+        _run_round(problem, columns, ws, factor, screen, job, out)
     return out

@@ -15,10 +15,24 @@ import numpy as np
 from fastsolve.arrays import Floats, Ints
 from fastsolve.kernels.design import SPARSE, Design, Moments, sum_moments
 from fastsolve.kernels.jit import jit
-from fastsolve.kernels.lanes import LANES, padded, zeros
+from fastsolve.kernels.lanes import (
+    LANES,
+    Lanes,
+    any_above,
+    largest,
+    load,
+    load_first,
+    padded,
+    splat,
+    store,
+    total,
+    where_positive,
+    zeros,
+)
 
 # Squares of values outside this range overflow or underflow.
 SMALLEST_SPREAD, LARGEST_VALUE = 1e-120, 1e120
+_LARGEST_RIDGE = 1e180  # as good as infinite, but still finite when multiplied by a penalty
 
 # Rows of `Problem.table`, which has a column for each column of X.
 MEAN, INVERSE_NORM, L1, L2, CORRELATION = range(5)
@@ -48,30 +62,45 @@ class Problem(NamedTuple):
 
 
 @jit("inline")
-def _in_range(origin: float, reach: float, second: float) -> bool:
-    small = abs(origin) if reach == 0.0 else reach
-    finite = abs(origin) + reach < LARGEST_VALUE and second < math.inf
-    return finite and (small == 0.0 or small > SMALLEST_SPREAD)
+def _in_range(origin: Lanes, reach: Lanes, second: Lanes) -> bool:
+    small = where_positive(reach, reach, abs(origin))
+    small = where_positive(small, small, splat(1.0))
+    usual = (
+        largest(max(splat(0.0), abs(origin) + reach)) < LARGEST_VALUE and total(second) < math.inf
+    )
+    return bool(usual and not any_above(splat(SMALLEST_SPREAD), small))
+
+
+@jit("inline")
+def _weights_at(weights: Floats, j: int) -> Lanes:
+    return splat(weights[0]) if weights.size == 1 else load_first(weights, j, weights.size - j)
 
 
 @jit("step")
 def _scale_columns(moments: Moments, model: Model, mean_target: float, table: Floats) -> bool:
     """Turn the moments into the table's rows, in place. False if a column is out of range."""
-    valid = True
-    for j in range(table.shape[1]):
-        origin, shift, cross = moments.origin[j], moments.first[j], moments.cross[j]
-        valid &= _in_range(origin, moments.reach[j], moments.second[j])
-        mean, variance = origin + shift, max(moments.second[j] - shift * shift, 0.0)
+    valid, zero = True, splat(0.0)
+    for j in range(0, table.shape[1], LANES):
+        origin, shift, second = (
+            load(moments.origin, j),
+            load(moments.first, j),
+            load(moments.second, j),
+        )
+        valid &= _in_range(origin, load(moments.reach, j), second)
+        cross, mean = load(moments.cross, j) + origin * mean_target, origin + shift
+        variance = max(second - shift * shift, 0.0)
         square = variance if model.fit_intercept else variance + mean * mean
-        which = min(j, model.l1_weight.size - 1)
-        used = square > 0.0 and model.l1_weight[which] < math.inf
-        inverse = 1.0 / math.sqrt(square) if used else 0.0
-        unit = math.sqrt(variance) * inverse if model.standardize and variance > 0.0 else inverse
-        table[MEAN, j] = mean if model.fit_intercept else 0.0
-        table[INVERSE_NORM, j] = inverse
-        table[L1, j] = model.l1_weight[which] * unit if used else math.inf
-        table[L2, j] = min(model.l2_weight[which] * unit * unit, 1e180) if used else 0.0
-        table[CORRELATION, j] = (cross + origin * mean_target) * inverse
+        l1, l2 = _weights_at(model.l1_weight, j), _weights_at(model.l2_weight, j)
+        used = where_positive(1e300 - l1, square, zero)
+        inverse = unit = where_positive(used, 1.0 / math.sqrt(square), zero)
+        if model.standardize:
+            unit = where_positive(variance, math.sqrt(variance) * inverse, inverse)
+        l2 = l2 * unit * unit
+        store(table[MEAN], j, mean if model.fit_intercept else zero)
+        store(table[INVERSE_NORM], j, inverse)
+        store(table[L1], j, where_positive(used, l1 * unit, splat(math.inf)))
+        store(table[L2], j, where_positive(_LARGEST_RIDGE - l2, l2, splat(_LARGEST_RIDGE)))
+        store(table[CORRELATION], j, cross * inverse)
     return valid
 
 
@@ -112,7 +141,13 @@ def prepare(design: Design, y: Floats, weights: Floats, model: Model) -> tuple[P
     sum_moments(design, weight, pull, pivot, n_weighted, moments)
     valid = _scale_columns(moments, model, shift - removed, table)
     problem = Problem(
-        design, rows[:kept], root_weights, target, origin + removed, table,
-        model.fit_intercept, model.positive,
-    )  # fmt: skip
-    return problem, valid and _in_range(origin, reach, square)
+        design,
+        rows[:kept],
+        root_weights,
+        target,
+        origin + removed,
+        table,
+        model.fit_intercept,
+        model.positive,
+    )
+    return problem, valid and _in_range(splat(origin), splat(reach), splat(square))

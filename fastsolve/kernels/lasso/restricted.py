@@ -1,42 +1,67 @@
 """Solve for one penalty on the working set, by whichever method promises to be cheaper.
 
 Coordinate descent runs until it has cost what the exact finish is expected to, so neither choice
-wastes more than the other would have cost. Costs are counted, never timed: results are repeatable.
+wastes much more than the other would have cost.
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from fastsolve.arrays import StopFlag
-from fastsolve.kernels.cholesky import Factor, copy_factor, empty_factor
+from fastsolve.kernels.cholesky import Factor
 from fastsolve.kernels.jit import jit
 from fastsolve.kernels.lanes import LANES, copy
-from fastsolve.kernels.lasso.active_set import advance, choose_entrants
-from fastsolve.kernels.lasso.certificate import ORTHOGONAL, ROUNDING, Goal, measure
+from fastsolve.kernels.lasso.active_set import (
+    EXCHANGED,
+    OPTIMAL,
+    OVERSHOT,
+    advance,
+    choose_entrants,
+)
+from fastsolve.kernels.lasso.certificate import ROUNDING, Goal, Progress, measure
 from fastsolve.kernels.lasso.columns import Columns, dots, settle
 from fastsolve.kernels.lasso.conjugate import conjugate_gradients
-from fastsolve.kernels.lasso.descent import extrapolate, sweep
+from fastsolve.kernels.lasso.costs import largest_factor, sweeps_to_finish
+from fastsolve.kernels.lasso.descent import extrapolate, revisit_movers, sweep
 from fastsolve.kernels.lasso.working_set import (
-    ALL_SLOTS, COEF, EARLIER_COEF, EARLIER_GRADIENT, GRADIENT, L1, L2, OFFSETS, RESIDUAL, SCRATCH,
+    CHOSEN,
+    COEF,
+    EARLIER_COEF,
+    EARLIER_GRADIENT,
+    GRADIENT,
+    L1,
+    L2,
+    OFFSETS,
+    RESIDUAL,
+    SCRATCH,
     WorkingSet,
-)  # fmt: skip
+)
 from fastsolve.kernels.stop import stop_requested
 
-_LARGEST_FACTOR = 4096  # columns; more only if the working set's own copy is as large
+FINISHED, STALLED, NEEDS_ROOM, SWITCH = range(4)
+
 _STALE_RIDGE = 1.25  # the factor is rebuilt once its ridge is this many times too strong
+_SLOW = 0.8  # conjugate gradients step in when a sweep moves this much of what the last one did
 _PATIENCE = 30  # iterations without progress that count as a stall
-_SLOW = 0.6  # a sweep that leaves more of the gap than this calls in conjugate gradients
 
-
-class History(NamedTuple):
-    """What the last penalties taught about the next."""
-
-    alpha: float
-    earlier_alpha: float
-    factor_alpha: float
-    sweeps: float  # that descent needed, or had used when it gave way
-    turnover: float  # columns that entered or left the support
-    fresh: bool  # the working set's gradient belongs to its residual
+# What the last penalties taught about the next, and the state of the solve in hand.
+HISTORY = np.dtype(
+    [
+        ("alpha", "f8"),
+        ("earlier_alpha", "f8"),
+        ("factor_alpha", "f8"),  # whose ridge term the factor holds
+        ("sweeps", "f8"),  # that descent is thought to need
+        ("turnover", "f8"),  # columns that entered or left the support
+        ("best_objective", "f8"),
+        ("best_shortfall", "f8"),
+        ("idle", "i8"),  # iterations since either improved
+        ("iterations", "i8"),
+        ("fresh", "i8"),  # the working set's gradient belongs to its residual
+    ]
+)
+History = Any
 
 
 class Census(NamedTuple):
@@ -46,10 +71,21 @@ class Census(NamedTuple):
     turnover: int  # since the last penalty
     free: int
     ridged: int
+    rank_bound: int  # of the Hessian
+
+
+class Allowance(NamedTuple):
+    """The terms of one solve."""
+
+    iterations: int
+    on_path: bool  # the state solves a nearby penalty
+    careful: bool  # a solve for this penalty has failed its check: take nothing on trust
+    rebuild: bool  # it has stalled, or failed again: distrust the factor too
+    reuses: int  # over how many penalties a factor built now would pay for itself
 
 
 @jit("step")
-def _census(ws: WorkingSet, alpha: float) -> Census:
+def _census(columns: Columns, ws: WorkingSet, alpha: float) -> Census:
     coef, earlier, l1, l2 = ws.table[COEF], ws.table[EARLIER_COEF], ws.table[L1], ws.table[L2]
     support = turnover = free = ridged = 0
     for slot in range(ws.features.size):
@@ -57,28 +93,142 @@ def _census(ws: WorkingSet, alpha: float) -> Census:
         turnover += (coef[slot] != 0.0) != (earlier[slot] != 0.0)
         free += alpha * (l1[slot] + l2[slot]) == 0.0
         ridged += alpha * l2[slot] > 0.0
-    return Census(support, turnover, free, ridged)
+    return Census(support, turnover, free, ridged, columns.length + ridged)
 
 
 @jit("step")
-def _sweeps_to_finish(
-    columns: Columns, support: int, factored: int, turnover: float, reuses: int
-) -> float:
-    """The exact finish's expected cost, in sweeps. The constants are rough nanoseconds."""
-    slots, entries = columns.starts.size - 1, columns.starts[-1]
-    size = support + turnover
-    if size > _LARGEST_FACTOR and size * size > entries:
-        return math.inf
-    per_entry = 0.7 if columns.sparse else 0.1
-    one_sweep = per_entry * entries + 12.0 * slots + 50.0
-    admit = (per_entry * entries * min(size / (slots + 1), 1.0) + 0.07 * size * size) / LANES + 50.0
-    admit += columns.length * (1.0 if columns.sparse else 0.3)
-    drop = 0.2 * size * size + 30.0 * size
-    catch_up = abs(support - factored) * admit * (0.5 if 2 * factored < support else 1.0)
-    if not columns.sparse or support > columns.length:
-        catch_up += max(support - 0.95 * columns.length, 0.0) * (3 * LANES * admit)
-    rounds = 2.5 * (one_sweep + drop) + turnover * (admit + 0.5 * drop)
-    return float((rounds + catch_up / reuses) / one_sweep)
+def _refresh_gradient(columns: Columns, ws: WorkingSet, alpha: float, optimal: bool) -> None:
+    """Where the support is known to be `optimal`, its gradient is known too."""
+    table, chosen, count = ws.table, ws.indices[CHOSEN], 0
+    for slot in range(ws.features.size):
+        table[GRADIENT, slot] = math.copysign(alpha * table[L1, slot], table[COEF, slot])
+        chosen[count] = slot
+        count += not optimal or table[COEF, slot] == 0.0
+    found = table[SCRATCH + 2]
+    dots(columns, chosen[:count], ws.vectors[RESIDUAL], found, ws.indices[OFFSETS])
+    for c in range(count):
+        table[GRADIENT, chosen[c]] = found[c]
+
+
+@jit("step")
+def _review(ws: WorkingSet, history: History, goal: Goal, square: float) -> Progress:
+    """Measure the point, and keep count of iterations that achieve nothing."""
+    table = ws.table
+    progress = measure(table[COEF], table[GRADIENT], table[L1], table[L2], goal, square, 0.0, 0.0)
+    history.idle += 1
+    if (
+        history.best_objective - progress.objective
+        > ROUNDING * progress.objective + 1e-12 * progress.gap
+    ):
+        history.best_objective, history.idle = progress.objective, 0
+    if progress.shortfall < 0.9 * history.best_shortfall:
+        history.best_shortfall, history.idle = progress.shortfall, 0
+    return progress
+
+
+@jit("step")
+def _descend(
+    columns: Columns,
+    ws: WorkingSet,
+    factor: Factor,
+    history: History,
+    goal: Goal,
+    allowance: Allowance,
+    expected: float,
+    stop: StopFlag,
+) -> int:
+    """Coordinate descent, with conjugate gradients where it is slow."""
+    sweeps, last_moved, census = 0, math.inf, _census(columns, ws, goal.alpha)
+    while history.iterations < allowance.iterations and not stop_requested(stop):
+        changes, moved = sweep(columns, ws, goal, history.iterations)
+        history.iterations, history.fresh, sweeps = history.iterations + 1, False, sweeps + 1
+        if census.free:
+            # The gap is small only once the residual is orthogonal to the free columns.
+            sweeps += conjugate_gradients(columns, ws, goal, True, 1e-8, 10 + sweeps, stop) // 4
+        if census.free or allowance.careful:
+            settle(columns, ws.vectors[RESIDUAL])
+            _refresh_gradient(columns, ws, goal.alpha, False)
+            history.fresh = True
+        shortfall = _review(ws, history, goal, settle(columns, ws.vectors[RESIDUAL])).shortfall
+        if shortfall <= 1.0:
+            history.sweeps = sweeps
+            break
+        # Switch once the finish costs less than descent has, or than it will at its present rate.
+        rate, last_moved = math.sqrt(moved / last_moved), moved
+        remaining = min(math.log(shortfall) / -math.log(min(rate, 0.99)), 10.0 * sweeps)
+        support = _census(columns, ws, goal.alpha).support
+        finish = sweeps_to_finish(
+            columns, support, census.rank_bound, factor.size[0], 2.0 * changes, allowance.reuses
+        )
+        stalled = history.idle > _PATIENCE
+        if finish <= max(expected, sweeps, remaining) or (stalled and finish < math.inf):
+            history.sweeps, history.idle = max(history.sweeps, 3.0 * sweeps), 0
+            return SWITCH
+        if stalled:
+            return STALLED
+        if columns.sparse:
+            revisit_movers(columns, ws, goal, moved)
+            history.fresh = False
+        if rate > _SLOW and sweeps >= 6:
+            reduction = max(0.3 / shortfall, 0.03 if changes else 1e-6)
+            most = min(
+                finish - sweeps + 1.0,
+                allowance.iterations - history.iterations,
+                10.0 + 2.0 * sweeps,
+            )
+            taken = conjugate_gradients(columns, ws, goal, False, reduction, int(most), stop)
+            history.iterations, history.fresh = history.iterations + taken, False
+            sweeps, last_moved = sweeps + taken + 1, math.inf
+    return FINISHED
+
+
+@jit("step")
+def _finish(
+    columns: Columns,
+    ws: WorkingSet,
+    factor: Factor,
+    history: History,
+    goal: Goal,
+    allowance: Allowance,
+    forecast_row: int,
+    stop: StopFlag,
+) -> int:
+    """Rounds of the active-set method."""
+    census, outcome, overshoots = _census(columns, ws, goal.alpha), EXCHANGED, 0
+    trusting = not (allowance.careful or census.ridged or census.free)
+    rank_bound, room = census.rank_bound, factor.members.size - 2 * LANES
+    while not stop_requested(stop):
+        square = settle(columns, ws.vectors[RESIDUAL])
+        if not history.fresh:
+            _refresh_gradient(columns, ws, goal.alpha, outcome == OPTIMAL and trusting)
+            history.fresh = True
+        shortfall = _review(ws, history, goal, square).shortfall
+        if (
+            shortfall <= 1.0
+            or history.idle > _PATIENCE
+            or history.iterations >= allowance.iterations
+        ):
+            break
+        count = choose_entrants(ws, factor, goal, forecast_row, math.sqrt(square))
+        needed = min(factor.size[0] + count, rank_bound)
+        if needed > room:
+            return SWITCH if needed > largest_factor(columns) else NEEDS_ROOM
+        outcome = advance(
+            columns,
+            ws,
+            factor,
+            goal,
+            count,
+            rank_bound,
+            history.factor_alpha,
+            allowance.rebuild,
+            stop,
+        )
+        history.iterations, history.fresh, forecast_row = history.iterations + 1, False, GRADIENT
+        trusting, overshoots = trusting and history.idle == 0, overshoots + (outcome == OVERSHOT)
+        if overshoots > 2 and not allowance.rebuild:
+            return STALLED
+    return STALLED if history.idle > _PATIENCE else FINISHED
 
 
 @jit("step")
@@ -90,86 +240,53 @@ def _forecast_gradient(ws: WorkingSet, stride: float) -> None:
     copy(gradient, earlier)
 
 
-@jit("allocating")
+@jit("step")
 def solve_restricted(
-    columns: Columns, ws: WorkingSet, factor: Factor, history: History, goal: Goal,
-    on_path: bool, reuses: int, budget: int, stop: StopFlag,
-) -> tuple[Factor, History, int, bool]:  # fmt: skip
-    """Return the factor, the new history, the iterations taken, and whether they stalled.
-
-    `on_path` says that the state solves the last penalty, and `reuses` over how many penalties a
-    factor built now would pay for itself.
-    """
-    table, residual = ws.table, ws.vectors[RESIDUAL]
-    slots, offsets = ws.indices[ALL_SLOTS, : ws.features.size], ws.indices[OFFSETS]
-    census, factor_alpha = _census(ws, goal.alpha), history.factor_alpha
-    if census.ridged and not goal.alpha <= factor_alpha <= _STALE_RIDGE * goal.alpha:
-        factor.size[0] = 0
+    columns: Columns,
+    ws: WorkingSet,
+    factor: Factor,
+    history: History,
+    goal: Goal,
+    allowance: Allowance,
+    stop: StopFlag,
+) -> int:
+    """Return FINISHED, STALLED or NEEDS_ROOM (in the factor). `history` counts the iterations."""
+    census = _census(columns, ws, goal.alpha)
     if census.ridged:
-        reuses = min(reuses, 2)
-    if factor.size[0] == 0:
-        factor_alpha = goal.alpha
-    rank_bound = columns.length + census.ridged
+        allowance = Allowance(
+            allowance[0], allowance[1], allowance[2], allowance[3], min(allowance.reuses, 2)
+        )
+        if not goal.alpha <= history.factor_alpha <= _STALE_RIDGE * goal.alpha:
+            factor.size[0] = 0
+    if factor.size[0] == 0 or allowance.rebuild:
+        factor.size[0] = 0
+        history.factor_alpha = goal.alpha
+    history.best_objective = history.best_shortfall = math.inf
+    history.idle = history.iterations = 0
 
-    stride = 0.0
-    if on_path and history.earlier_alpha > history.alpha:
-        stride = min((history.alpha - goal.alpha) / (history.earlier_alpha - history.alpha), 2.0)
-    expected = max(history.sweeps, 1.0 - math.log10(goal.tol + ROUNDING))
-    turnover = history.turnover if on_path else 0.5 * (slots.size - census.support)
-    finish = _sweeps_to_finish(columns, census.support, factor.size[0], turnover, reuses)
-    exact, fresh = finish <= expected, history.fresh
+    stride, turnover = 0.0, 0.5 * (ws.features.size - census.support)
+    if allowance.on_path:
+        turnover, last_step = history.turnover, history.earlier_alpha - history.alpha
+        stride = min((history.alpha - goal.alpha) / last_step, 2.0) if last_step > 0.0 else 0.0
+    digits = -math.log10(min(goal.tol, 1.0) + ROUNDING)
+    # Dense columns are usually correlated, which slows descent; along a path the factor is reused.
+    per_digit = 1.0 if columns.sparse else 10.0 if allowance.on_path else 3.0
+    expected = max(history.sweeps, 1.0 + digits * per_digit)
+    exact = expected >= sweeps_to_finish(
+        columns, census.support, census.rank_bound, factor.size[0], turnover, allowance.reuses
+    )
     extrapolate(columns, ws, 0.0 if exact else stride)
-    _forecast_gradient(ws, stride if fresh else 0.0)
-    forecast_row = SCRATCH if fresh and exact else GRADIENT
+    _forecast_gradient(ws, stride)
+    forecast_row = SCRATCH if history.fresh and exact else GRADIENT
 
-    iterations = sweeps = idle = changes = 0
-    best_shortfall = best_objective = last_shortfall = math.inf
-    while not stop_requested(stop):
-        if not exact:
-            if iterations >= budget:
-                break
-            changes, fresh = sweep(columns, ws, goal, iterations), False
-            iterations, sweeps = iterations + 1, sweeps + 1
-        square = settle(columns, residual)
-        if census.free and not exact:
-            # The gap is finite only once the residual is orthogonal to the free columns.
-            sweeps += conjugate_gradients(columns, ws, goal, True, 1e-8, 10 + sweeps, stop) // 4
-            square = settle(columns, residual)
-        if (exact or census.free) and not fresh:
-            dots(columns, slots, residual, table[GRADIENT], offsets)
-            fresh = True
-        progress = measure(table[COEF], table[GRADIENT], table[L1], table[L2], goal, square, 0.0, 0.0)
-        gained = progress.objective < best_objective * (1.0 - ROUNDING)
-        idle = 0 if gained or progress.shortfall < 0.99 * best_shortfall else idle + 1
-        best_shortfall = min(best_shortfall, progress.shortfall)
-        best_objective = min(best_objective, progress.objective)
-        if progress.shortfall <= 1.0 or idle > _PATIENCE or iterations >= budget:
-            break
-
+    status = SWITCH
+    while status == SWITCH:
         if exact:
-            count = choose_entrants(ws, factor, goal, forecast_row, ORTHOGONAL * math.sqrt(square))
-            needed = min(factor.size[0] + count, rank_bound) + 2 * LANES
-            if needed > factor.members.size:
-                larger = empty_factor(min(needed + needed // 2 + 16, rank_bound + 2 * LANES))
-                copy_factor(factor, larger)
-                factor = larger
-            advance(columns, ws, factor, goal, count, rank_bound, factor_alpha, stop)
-            iterations, fresh, forecast_row = iterations + 1, False, GRADIENT
-            continue
-        support = _census(ws, goal.alpha).support
-        finish = _sweeps_to_finish(columns, support, factor.size[0], 2.0 * changes, reuses)
-        exact = finish <= max(expected, sweeps)
-        if not exact and sweeps >= 3 and progress.shortfall > _SLOW * last_shortfall:
-            reduction = max(0.3 / progress.shortfall, 0.03 if changes else 1e-6)
-            allowance = int(min(finish - sweeps + 1.0, budget - iterations, 10.0 + 2.0 * sweeps))
-            taken = conjugate_gradients(columns, ws, goal, False, reduction, allowance, stop)
-            iterations, sweeps, fresh = iterations + taken, sweeps + taken + 1, False
-            last_shortfall = math.inf
+            status = _finish(columns, ws, factor, history, goal, allowance, forecast_row, stop)
         else:
-            last_shortfall = progress.shortfall
-
-    settle(columns, residual)
-    effort = max(history.sweeps, sweeps) if exact else sweeps
-    turnover = float(_census(ws, goal.alpha).turnover)
-    history = History(goal.alpha, history.alpha, factor_alpha, float(effort), turnover, fresh)
-    return factor, history, iterations, idle > _PATIENCE
+            status = _descend(columns, ws, factor, history, goal, allowance, expected, stop)
+        exact, forecast_row = not exact, GRADIENT
+    settle(columns, ws.vectors[RESIDUAL])
+    history.earlier_alpha, history.alpha = history.alpha, goal.alpha
+    history.turnover = _census(columns, ws, goal.alpha).turnover
+    return status

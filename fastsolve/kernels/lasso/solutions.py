@@ -9,7 +9,7 @@ from fastsolve.kernels.jit import jit
 from fastsolve.kernels.lanes import zeros
 from fastsolve.kernels.lasso import problem as data
 from fastsolve.kernels.lasso.problem import Problem
-from fastsolve.kernels.lasso.working_set import WorkingSet
+from fastsolve.kernels.lasso.working_set import BY_FEATURE, WorkingSet
 
 # Columns of `Solutions.report`.
 INTERCEPT, OBJECTIVE, GAP, N_ITER, CONVERGED = range(5)
@@ -28,7 +28,9 @@ class Solutions(NamedTuple):
 def no_solutions(count: int) -> Solutions:
     starts = np.empty(count + 1, np.int64)
     starts[0] = 0
-    return Solutions(starts, np.empty(0, np.int64), zeros(0), zeros(5 * count)[: 5 * count].reshape((count, 5)))
+    return Solutions(
+        starts, np.empty(0, np.int64), zeros(0), zeros(5 * count)[: 5 * count].reshape((count, 5))
+    )
 
 
 @jit("allocating")
@@ -47,7 +49,7 @@ def with_room(out: Solutions, row: int, extra: int) -> Solutions:
 @jit("step")
 def record(problem: Problem, ws: WorkingSet, coef: Floats, out: Solutions, row: int) -> None:
     end, intercept = out.starts[row], problem.target_mean
-    for slot in range(ws.features.size):
+    for slot in ws.indices[BY_FEATURE, : ws.features.size]:
         if coef[slot] != 0.0:
             j = out.features[end] = ws.features[slot]
             out.values[end] = coef[slot] * problem.table[data.INVERSE_NORM, j]

@@ -6,7 +6,7 @@ import numpy as np
 
 from fastsolve.arrays import Floats, Ints
 from fastsolve.kernels.jit import jit
-from fastsolve.kernels.lanes import LANES, load, padded, store, zeros
+from fastsolve.kernels.lanes import LANES, aligned, fill, load, padded, store
 from fastsolve.kernels.lasso import problem as data
 from fastsolve.kernels.lasso.problem import Problem
 
@@ -18,7 +18,7 @@ SCRATCH = 9  # and the two rows after it
 _CARRIED_OVER, _ROWS = 3, 12
 
 # Rows of `WorkingSet.indices`.
-ALL_SLOTS, ORDER, CHOSEN, MOVED, OFFSETS = range(5)
+ALL_SLOTS, BY_FEATURE, ORDER, CHOSEN, MOVED, OFFSETS = range(6)
 
 # Rows of `WorkingSet.vectors`, which has a column for each row of A.
 RESIDUAL, EARLIER_RESIDUAL, CHANGE = range(3)
@@ -37,14 +37,15 @@ class WorkingSet(NamedTuple):
 
 
 @jit("allocating")
-def working_set(features: Ints, vectors: Floats, bundle: Floats) -> WorkingSet:
-    room = padded(features.size) + 2 * LANES
-    memory, indices = zeros((_ROWS + 2 * LANES) * room), np.empty((5, room), np.int64)
+def working_set(count: int, vectors: Floats, bundle: Floats) -> WorkingSet:
+    room = padded(count) + LANES
+    memory, indices = aligned((_ROWS + 2 * LANES) * room), np.empty((7, room), np.int64)
+    fill(memory[LANES * room : (2 * LANES + SCRATCH) * room], 0.0)
     for slot in range(room):
         indices[ALL_SLOTS, slot] = indices[ORDER, slot] = slot
     table = memory[2 * LANES * room :].reshape((_ROWS, room))
-    saved, products = memory[: LANES * room], memory[LANES * room : 2 * LANES * room]
-    return WorkingSet(features, table, indices, saved, products, vectors, bundle)
+    products, saved = memory[: LANES * room], memory[LANES * room : 2 * LANES * room]
+    return WorkingSet(indices[-1, :count], table, indices, saved, products, vectors, bundle)
 
 
 @jit("step")

@@ -1,0 +1,152 @@
+"""Promises about the process: the cache, memory, threads, fork and Ctrl-C."""
+
+import os
+import shutil
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from numpy.testing import assert_array_equal
+from threadpoolctl import threadpool_info
+
+import fastsolve as fs
+from tests.helpers import ROOT, regression, run_python
+
+linux_only = pytest.mark.skipif(sys.platform != "linux", reason="uses fork, signals or /proc")
+SIMULATE = "import fastsolve as fs; print(fs.lda_error(3, 5, 5, 0.0, seed=0).mean)"
+
+
+@pytest.fixture
+def install(tmp_path):
+    """A copy of the package with an empty cache, and the options to run Python on it."""
+    shutil.copytree(
+        ROOT / "fastsolve", tmp_path / "fastsolve", ignore=shutil.ignore_patterns("__pycache__")
+    )
+    return {"cwd": tmp_path, "env": {k: v for k, v in os.environ.items() if k != "NUMBA_CACHE_DIR"}}
+
+
+def test_a_second_process_compiles_nothing():
+    code = """
+import numpy as np, scipy.sparse, fastsolve as fs
+from numba.core import event
+X = np.random.default_rng(0).random((9000, 8))
+with event.install_recorder("numba:compile") as compiled:
+    for given in (X, X[:9], np.asfortranarray(X[:9], "f4"), scipy.sparse.csr_array(X)):
+        y = X[: given.shape[0], 0]
+        fs.lasso(given, y, 1), fs.lasso_cv(given, y), fs.lasso_batch(given, y[:, None], 0.1)
+    fs.lda_error(3, 5, 5, 1)
+from fastsolve.kernels.lasso import batch, path, problem
+kernels = path.solve_path, problem.prepare, batch.solve_batch
+print(len(compiled.buffer), [len(kernel.signatures) for kernel in kernels])"""
+    run_python(code)
+    assert run_python(code) == "0 [1, 1, 1]"
+
+
+def test_an_edit_to_a_helper_in_another_file_is_seen(install):
+    assert run_python(SIMULATE, **install) == "0.5"
+    helper = install["cwd"] / "fastsolve/kernels/stop.py"
+    helper.write_text(
+        helper.read_text().replace(
+            "def emit(", "raise SystemExit(print('edited'))\n\n    def emit("
+        )
+    )
+    assert run_python(SIMULATE, **install) == "edited"
+
+
+def test_it_works_with_nowhere_to_cache(install):
+    for folder in ("kernels", "kernels/lasso"):
+        (install["cwd"] / "fastsolve" / folder / "__pycache__").touch()
+    install["env"] |= {"HOME": os.devnull, "XDG_CACHE_HOME": os.devnull}
+    assert run_python(SIMULATE, **install) == "0.5"
+
+
+def test_eight_processes_share_one_empty_cache(install):
+    with ThreadPoolExecutor(8) as pool:
+        assert list(pool.map(lambda _: run_python(SIMULATE, **install), range(9))) == ["0.5"] * 9
+
+
+def test_import_loads_no_extra():
+    assert (
+        run_python(
+            "import sys, fastsolve.cli; print({'matplotlib', 'pandas', 'sklearn'} & {*sys.modules})"
+        )
+        == "set()"
+    )
+
+
+def test_overlapping_calls_agree_and_restore_blas_threads():
+    X, y = regression(60, 100)
+    before, expected = threadpool_info(), fs.lasso_cv(X, y).scores
+    with ThreadPoolExecutor(6) as pool:
+        for chosen in pool.map(lambda _: fs.lasso_cv(X, y, workers=2), range(18)):
+            assert_array_equal(chosen.scores, expected)
+    assert threadpool_info() == before
+
+
+@linux_only
+def test_it_works_after_fork():
+    code = """
+import multiprocessing, numpy as np, fastsolve as fs
+X = np.random.default_rng(0).random((50, 80))
+def choose(_): return fs.lasso_cv(X, X[:, 0], workers=2).alpha
+expected = choose(0)
+with multiprocessing.get_context("fork").Pool(2) as pool:
+    print(pool.map(choose, range(2)) == [expected] * 2)"""
+    assert run_python(code) == "True"
+
+
+@linux_only
+@pytest.mark.parametrize(
+    "call",
+    [
+        "fs.lasso_path(X, y, 10**4, eps=1e-9, l1_ratio=0.1, tol=0)",
+        "fs.lasso_cv(X, y, 10**4, eps=1e-9, l1_ratio=0.1, tol=0)",
+        "fs.lasso_batch(X, np.tile(y, (10**4, 1)).T, 1e-6)",
+        "fs.lda_error(1000, 9, 9, 1, covariance='diagonal', trials=10**8, keep_samples=False)",
+    ],
+)
+def test_ctrl_c_ends_a_long_call_and_its_threads(call):
+    code = f"""
+import os, signal, threading, numpy as np, fastsolve as fs
+signal.signal(signal.SIGINT, signal.default_int_handler)
+X = np.random.default_rng(0).random((1000, 4000)); y = X[:, ::2].sum(1)
+fs.lasso(X[:5], y[:5], 1), fs.lasso_batch(X[:5], y[:5, None], 1), fs.lda_error(1, 2, 2, 1)
+threading.Timer(0.5, os.kill, (os.getpid(), signal.SIGINT)).start()
+try:
+    {call}
+except KeyboardInterrupt:
+    for thread in set(threading.enumerate()) - {{threading.main_thread()}}: thread.join(20)
+    print(threading.active_count())"""
+    assert run_python(code) == "1"
+
+
+def peak_megabytes(setup, call):
+    """The process's peak before and after `call`."""
+    code = f"""
+import numpy as np, scipy.sparse, fastsolve as fs
+peak = lambda: int(open("/proc/self/status").read().split("VmHWM:")[1].split()[0]) / 1024
+rng = np.random.default_rng(0)
+fs.lasso_cv(rng.random((9000, 8)), rng.random(9000))
+{setup}
+before = peak()
+assert np.all({call}.converged)
+print(before, peak())"""
+    return map(float, run_python(code).split())
+
+
+@linux_only
+@pytest.mark.parametrize("shape", [(500, 40_000), (100_000, 200)])
+def test_dense_solves_need_less_than_a_copy_of_x(shape):
+    setup = f"X = rng.standard_normal({shape}); y = X[:, :50].sum(1)"
+    before, after = peak_megabytes(setup, "fs.lasso_cv(X, y, 20, standardize=True, workers=2).best")
+    assert after - before < 0.6 * 8e-6 * shape[0] * shape[1]
+
+
+@linux_only
+def test_a_million_sparse_columns_fit_in_a_gigabyte():
+    setup = """
+rows = rng.integers(10**5, size=10**7, dtype="i4")
+columns = rng.integers(10**6, size=10**7, dtype="i4")
+X = scipy.sparse.csr_array((rng.random(10**7), (rows, columns)), shape=(10**5, 10**6))
+y = X @ (np.arange(10**6) < 5000) + 0.1 * rng.standard_normal(10**5)"""
+    assert max(peak_megabytes(setup, "fs.lasso_path(X, y, 10, eps=0.05, standardize=True)")) < 1000
