@@ -1,5 +1,7 @@
 """Every workload, by key."""
 
-from bench import lasso, lda
+from bench import graphical, lasso, lda
 
-WORKLOADS = {workload.key: workload for family in (lasso, lda) for workload in family.WORKLOADS}
+WORKLOADS = {
+    workload.key: workload for family in (lasso, graphical, lda) for workload in family.WORKLOADS
+}

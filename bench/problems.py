@@ -72,3 +72,21 @@ def text(n: int, p: int, entries: int, *, seed: int) -> Data:
 def alpha_max(X: Any, y: np.ndarray) -> float:
     """The smallest penalty at which the LASSO with an intercept is all zeros."""
     return float(np.abs(X.T @ (y - y.mean())).max() / len(y))
+
+
+def graph_samples(
+    n: int, p: int, *, seed: int, degree: float = 4.0
+) -> tuple[np.ndarray, np.ndarray]:
+    """Gaussian rows, and their precision: a random graph with this mean degree."""
+    rng = np.random.default_rng(seed)
+    weights = rng.uniform(0.5, 1, (p, p)) * rng.choice([-1, 1], (p, p))
+    precision = np.triu(weights * (rng.random((p, p)) < degree / p), 1)
+    precision += precision.T
+    precision += (0.3 - np.linalg.eigvalsh(precision)[0]) * np.eye(p)
+    root = np.linalg.cholesky(precision)
+    return np.linalg.solve(root.T, rng.standard_normal((p, n))).T, precision
+
+
+def stock_correlations() -> np.ndarray:
+    returns = np.diff(np.log(real_data("stockdata")["X"].astype(float)), axis=0)
+    return np.corrcoef(np.clip(returns, -0.2, 0.2), rowvar=False)

@@ -19,7 +19,6 @@ from bench.report import Finish, Row
 from bench.workload import DEFAULT_TOL, Entrant, NotInstalledError, Workload, local, median_seconds
 
 _THREAD_VARIABLES = ("OMP", "OPENBLAS", "MKL", "NUMBA")
-_GIVE_UP = 2.0  # a peer this many times slower than the best, and still inaccurate, is out
 _WARM_UP = 0.25  # seconds that a first call may take before they count against it
 
 
@@ -40,14 +39,21 @@ def finish(
     return Finish("never accurate")
 
 
-def race(workload: Workload, seed: int, with_peers: bool) -> Row:
+def race(workload: Workload, seed: int, known: dict[str, float] | None) -> Row:
+    """`known` limits the race to those peers, at those tolerances."""
     case = workload.make(seed)
     score = case, workload.scorer(case), workload.accuracy
     peers, limit = {}, math.inf
-    for name, entrant in workload.peers.items() if with_peers else ():
+    for name, entrant in workload.peers.items():
+        if known is not None:
+            if name not in known:
+                continue
+            entrant = entrant._replace(
+                tolerances=tuple(t for t in entrant.tolerances if t <= known[name])
+            )
         peers[name] = finish(entrant, *score, limit)
         if peers[name].status == "ok":
-            limit = min(limit, _GIVE_UP * peers[name].solve_seconds)
+            limit = min(limit, workload.patience * peers[name].solve_seconds)
     ours, method = finish(local(workload.ours), *score, math.inf), workload.ours(case)
     default = median_seconds(lambda: method.call(case, DEFAULT_TOL))
     context = {name: finish(one, *score, math.inf) for name, one in workload.context.items()}
@@ -59,7 +65,7 @@ def _race_here(options: argparse.Namespace) -> None:
     for key, workload in WORKLOADS.items():
         if any(fnmatch.fnmatch(key, pattern) for pattern in options.only):
             try:
-                row = race(workload, options.seed, not options.no_peers)
+                row = race(workload, options.seed, json.loads(options.here).get(key))
             except MissingDataError as error:
                 print(f"{key}: skipped, {error}", file=sys.stderr)
             else:
@@ -67,13 +73,15 @@ def _race_here(options: argparse.Namespace) -> None:
                 print("row", json.dumps(row), flush=True)
 
 
-def _race_with_threads(threads: int) -> list[Row]:
+def _race_with_threads(threads: int, earlier: list[Row]) -> list[Row]:
     """Libraries read their thread counts as they load, so each count gets its own process."""
     environment = os.environ | {f"{name}_NUM_THREADS": str(threads) for name in _THREAD_VARIABLES}
     for name in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):  # they would slow the peers
         environment.pop(name, None)
     print(f"{threads} thread(s)", file=sys.stderr)
-    command = [sys.executable, "-m", "bench.race", "--here", *sys.argv[1:]]
+    # More threads cannot close more than a gap of their number, so only near peers race again.
+    known = {row.key: row.peers_within(threads) for row in earlier}
+    command = [sys.executable, "-m", "bench.race", "--here", json.dumps(known), *sys.argv[1:]]
     output = subprocess.check_output(command, env=environment, text=True)
     return [Row.read(json.loads(line[4:])) for line in output.splitlines() if line[:4] == "row "]
 
@@ -83,15 +91,15 @@ def main() -> None:
     parser.add_argument("--only", nargs="+", default=["*"], help="workload keys; * matches any")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--threads", type=int, nargs="+", default=[1, 2])
-    parser.add_argument("--no-peers", action="store_true")
     parser.add_argument("--write", type=Path, help="save the tables to this Markdown file")
-    parser.add_argument("--here", action="store_true", help=argparse.SUPPRESS)
+    parser.add_argument("--here", help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.here:
         return _race_here(options)
-    page = report.page(
-        {count: _race_with_threads(count) for count in options.threads}, options.seed
-    )
+    results: dict[int, list[Row]] = {}
+    for count in sorted(options.threads):
+        results[count] = _race_with_threads(count, next(iter(results.values()), []))
+    page = report.page(results, options.seed)
     if options.write:
         options.write.write_text(page, encoding="utf-8")
     else:

@@ -45,6 +45,15 @@ class Row(NamedTuple):
         seconds, name = min(done, default=(math.nan, "none"))
         return name, seconds
 
+    def peers_within(self, factor: float) -> dict[str, float]:
+        """The tolerance of each peer that took at most `factor` times the fastest one's time."""
+        limit = factor * self.fastest()[1]
+        return {
+            name: one.tol
+            for name, one in self.peers.items()
+            if one.status == "ok" and one.seconds <= limit
+        }
+
     def ratio(self) -> float:
         return self.fastest()[1] / self.ours.seconds
 

@@ -94,6 +94,7 @@ class Workload:
     accuracy: float = 1e-6
     context: Mapping[str, Entrant] = field(default_factory=dict)  # reported, but not peers
     is_solver: bool = True
+    patience: float = 2.0  # a peer this many times slower than the best, and still wrong, is out
 
     def error(self, case: Any) -> float:
         """The error of fastsolve's answer at its default tolerance."""

@@ -179,6 +179,7 @@ def test_results_are_immutable_picklable_and_brief():
         fs.lasso_path(X, y),
         fs.lasso_cv(X, y),
         fs.lda_error(5, 9, 9, 1),
+        fs.graphical_lasso(np.cov(X), 0.1),
     ):
         for twin in (result, pickle.loads(pickle.dumps(result)), copy.deepcopy(result)):
             assert repr(twin) == repr(result) and len(repr(twin)) < 120

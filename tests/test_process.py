@@ -34,7 +34,8 @@ with event.install_recorder("numba:compile") as compiled:
     for given in (X, X[:9], np.asfortranarray(X[:9], "f4"), scipy.sparse.csr_array(X)):
         y = X[: given.shape[0], 0]
         fs.lasso(given, y, 1), fs.lasso_cv(given, y), fs.lasso_batch(given, y[:, None], 0.1)
-    fs.lda_error(3, 5, 5, 1)
+    fs.lda_error(3, 5, 5, 1), fs.graphical_lasso_cv(X)
+    fs.graphical_lasso(np.eye(2), np.ones((2, 2)))
 from fastsolve.kernels.lasso import batch, path, problem
 kernels = path.solve_path, problem.prepare, batch.solve_batch
 print(len(compiled.buffer), [len(kernel.signatures) for kernel in kernels])"""
@@ -54,7 +55,7 @@ def test_an_edit_to_a_helper_in_another_file_is_seen(install):
 
 
 def test_it_works_with_nowhere_to_cache(install):
-    for folder in ("kernels", "kernels/lasso"):
+    for folder in ("kernels", "kernels/lasso", "kernels/graphical"):
         (install["cwd"] / "fastsolve" / folder / "__pycache__").touch()
     install["env"] |= {"HOME": os.devnull, "XDG_CACHE_HOME": os.devnull}
     assert run_python(SIMULATE, **install) == "0.5"
@@ -102,6 +103,8 @@ with multiprocessing.get_context("fork").Pool(2) as pool:
         "fs.lasso_path(X, y, 10**4, eps=1e-9, l1_ratio=0.1, tol=0)",
         "fs.lasso_cv(X, y, 10**4, eps=1e-9, l1_ratio=0.1, tol=0)",
         "fs.lasso_batch(X, np.tile(y, (10**4, 1)).T, 1e-6)",
+        "fs.graphical_lasso_path(np.corrcoef(X[:50, :1500].T), eps=1e-4)",
+        "fs.graphical_lasso_cv(X[:50, :1500], eps=1e-4)",
         "fs.lda_error(1000, 9, 9, 1, covariance='diagonal', trials=10**8, keep_samples=False)",
     ],
 )
@@ -111,6 +114,7 @@ import os, signal, threading, numpy as np, fastsolve as fs
 signal.signal(signal.SIGINT, signal.default_int_handler)
 X = np.random.default_rng(0).random((1000, 4000)); y = X[:, ::2].sum(1)
 fs.lasso(X[:5], y[:5], 1), fs.lasso_batch(X[:5], y[:5, None], 1), fs.lda_error(1, 2, 2, 1)
+fs.graphical_lasso(np.eye(2), 1)
 threading.Timer(0.5, os.kill, (os.getpid(), signal.SIGINT)).start()
 try:
     {call}
@@ -150,3 +154,12 @@ columns = rng.integers(10**6, size=10**7, dtype="i4")
 X = scipy.sparse.csr_array((rng.random(10**7), (rows, columns)), shape=(10**5, 10**6))
 y = X @ (np.arange(10**6) < 5000) + 0.1 * rng.standard_normal(10**5)"""
     assert max(peak_megabytes(setup, "fs.lasso_path(X, y, 10, eps=0.05, standardize=True)")) < 1000
+
+
+@linux_only
+def test_a_sparse_graph_of_5000_variables_fits_in_six_matrices():
+    setup = """
+fs.graphical_lasso(np.eye(2), 1)
+S = scipy.linalg.toeplitz(0.5 ** np.arange(5000.0))"""
+    before, after = peak_megabytes(setup, "fs.graphical_lasso(S, 0.2)")
+    assert after - before < 5.5 * 8 * 5000**2 / 2**20

@@ -28,9 +28,6 @@ from fastsolve.kernels.products import (
     subtract_columns,
 )
 
-# Below this, a unit column's squared distance from the others is lost in rounding.
-_SMALLEST_PIVOT = 1e-9
-
 
 class Factor(NamedTuple):
     """R, row-major with room to grow. Entries outside the triangle are never read into a result."""
@@ -169,8 +166,8 @@ def _solve_lower_negated(factor: Factor, bundle: Floats) -> None:
 
 
 @jit("step")
-def extend(factor: Factor, count: int, products: Floats) -> None:
-    """Add up to eight columns, passing over those that depend on the rest.
+def extend(factor: Factor, count: int, products: Floats, smallest: float) -> None:
+    """Add up to eight columns, passing over those whose squared pivot is not above `smallest`.
 
     Their labels follow the members in `factor.members`. The bundle `products` holds their products
     with the members and then with one another, and is used up.
@@ -184,7 +181,7 @@ def extend(factor: Factor, count: int, products: Floats) -> None:
     for i in range(old):
         store(products, LANES * i, -1.0 * load(products, LANES * i))
     for c in range(count):
-        if schur[LANES * c + c] > _SMALLEST_PIVOT:
+        if schur[LANES * c + c] > smallest:
             pivot, size = math.sqrt(schur[LANES * c + c]), factor.size[0]
             append(factor, factor.members[old + c], products[c:], LANES, pivot)
             row = load(schur, LANES * c) * (1.0 / pivot)

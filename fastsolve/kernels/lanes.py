@@ -175,14 +175,22 @@ def largest(_: Any, value: Any) -> Any:
 
 
 @intrinsic
-def any_above(_: Any, value: Any, bound: Any) -> Any:
-    """Whether some lane of `value` exceeds that of `bound`."""
+def positive_bits(_: Any, value: Any) -> Any:
+    """An integer with a bit set for each lane above zero."""
 
     def emit(_: Any, builder: Any, __: Any, args: Any) -> Any:
-        bits = builder.bitcast(builder.fcmp_ordered(">", *args), ir.IntType(LANES))
-        return builder.icmp_unsigned("!=", bits, bits.type(0))
+        mask = builder.fcmp_ordered(">", args[0], ir.Constant(_VECTOR, None))
+        return builder.zext(builder.bitcast(mask, ir.IntType(LANES)), _I64)
 
-    return types.boolean(_lanes, _lanes), emit
+    return types.int64(_lanes), emit
+
+
+@intrinsic
+def lowest_bit(_: Any, bits: Any) -> Any:
+    """The position of the lowest bit that is set."""
+    return types.int64(types.int64), lambda _, builder, __, args: builder.cttz(
+        args[0], cgutils.true_bit
+    )
 
 
 @intrinsic
@@ -277,6 +285,12 @@ lower_builtin(abs, _lanes)(
 
 
 @jit("inline")
+def any_above(value: Lanes, bound: Lanes) -> bool:
+    """Whether some lane of `value` exceeds that of `bound`."""
+    return bool(positive_bits(value - bound))
+
+
+@jit("inline")
 def padded(count: int) -> int:
     """`count` rounded up to whole lanes."""
     return (count + LANES - 1) & -LANES
@@ -295,11 +309,15 @@ def copy(source: Floats, target: Floats) -> None:
 
 
 @jit("allocating")
+def on_cache_line(memory: Floats) -> Floats:
+    """`memory` from its first cache line on."""
+    return memory[-np.int64(memory.ctypes.data >> 3) & (LANES - 1) :]
+
+
+@jit("allocating")
 def aligned(count: int) -> Floats:
     """An uninitialised vector of whole lanes that starts on a cache line."""
-    memory = np.empty(padded(count) + LANES)
-    skip = -np.int64(memory.ctypes.data >> 3) & (LANES - 1)
-    return memory[skip : skip + padded(count)]
+    return on_cache_line(np.empty(padded(count) + LANES))[: padded(count)]
 
 
 @jit("allocating")

@@ -9,11 +9,11 @@ import math
 import numpy as np
 
 from fastsolve.arrays import Floats, StopFlag
-from fastsolve.kernels.cholesky import Factor, remove, solve_lower, solve_upper
+from fastsolve.kernels.cholesky import Factor, remove
 from fastsolve.kernels.jit import jit
 from fastsolve.kernels.lanes import LANES, fill, largest, load, splat, store, where_positive
 from fastsolve.kernels.lasso.admission import admit, admit_carefully, exchange
-from fastsolve.kernels.lasso.certificate import ORTHOGONAL, Goal, bound, pull
+from fastsolve.kernels.lasso.certificate import Goal, bound, pull
 from fastsolve.kernels.lasso.columns import Columns
 from fastsolve.kernels.lasso.orthant import has_kink, set_slope, take_step
 from fastsolve.kernels.lasso.working_set import (
@@ -26,6 +26,7 @@ from fastsolve.kernels.lasso.working_set import (
     STEP,
     WorkingSet,
 )
+from fastsolve.kernels.newton import SignedPoint, newton_step
 from fastsolve.kernels.stop import stop_requested
 
 # How a round left the members: optimal, moved since, or short of a step that the factor got wrong.
@@ -87,36 +88,13 @@ def choose_entrants(
 @jit("step")
 def _newton_step(ws: WorkingSet, factor: Factor, goal: Goal, stop: StopFlag) -> None:
     """Fill STEP with a move to the minimum over the members that survive it."""
-    table, direction, members = ws.table, ws.table[SCRATCH], factor.members
-    coef, sign, step, halfway = table[COEF], table[SIGN], table[STEP], table[SCRATCH + 1]
-    fill(step, 0.0)
+    table, slopes = ws.table, ws.table[SCRATCH + 1]
     for position in range(factor.size[0]):
-        set_slope(table, members[position], goal)
-        halfway[position] = table[SLOPE, members[position]]
-    solve_lower(factor, halfway)
-    left = 1.0  # a partial step shrinks the whole slope by one factor
-    while left > 0.0 and not stop_requested(stop):
-        size = factor.size[0]
-        for position in range(size):
-            direction[position] = left * halfway[position]
-        solve_upper(factor, direction)
-        length = 1.0
-        for position in range(size):
-            slot = members[position]
-            room = sign[slot] * (coef[slot] + step[slot])
-            if room < -length * sign[slot] * direction[position] and has_kink(table, slot, goal):
-                length = room / abs(direction[position])
-        for position in range(size - 1, -1, -1):
-            slot, move = members[position], direction[position]
-            room, closing = sign[slot] * (coef[slot] + step[slot]), -sign[slot] * move
-            step[slot] += length * move
-            reached = room < (1.0 + ORTHOGONAL) * length * closing + 1e-300
-            if reached and closing > 0.0 and has_kink(table, slot, goal):
-                step[slot] = -coef[slot]
-                remove(factor, position, halfway)
-        left *= 1.0 - length
-        if factor.size[0] == size:
-            break
+        set_slope(table, factor.members[position], goal)
+        slopes[position] = table[SLOPE, factor.members[position]]
+    kink_above = -1.0 if goal.positive else 0.0 if goal.alpha > 0.0 else math.inf
+    point = SignedPoint(table[COEF], table[SIGN], table[L1], kink_above)
+    newton_step(factor, point, slopes, table[STEP], table[SCRATCH], stop)
 
 
 @jit("step")

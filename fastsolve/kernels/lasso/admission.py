@@ -37,6 +37,7 @@ from fastsolve.kernels.lasso.working_set import (
 )
 from fastsolve.kernels.products import add_multiple, dot
 
+_SMALLEST_PIVOT = 1e-9  # a smaller squared distance from the members is lost in their products
 _FLAT = 1e-26  # curvature below this, along a unit direction, is rounding error
 _DIRECTION, _ABOVE, _CORRECTION = SCRATCH, SCRATCH + 1, SCRATCH + 2
 
@@ -53,7 +54,7 @@ def admit(columns: Columns, ws: WorkingSet, factor: Factor, slots: Ints, alpha: 
     )
     for c in range(count):
         ws.products[LANES * (size + c) + c] += alpha * ws.table[L2, slots[c]]
-    extend(factor, count, ws.products)
+    extend(factor, count, ws.products, _SMALLEST_PIVOT)
 
 
 @jit("step")

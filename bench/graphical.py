@@ -1,0 +1,75 @@
+"""The graphical lasso workloads."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+import fastsolve as fs
+from bench import problems, references
+from bench.peers.graphical import GLASSO_FAST, PEERS, GraphicalCase
+from bench.workload import Method, Workload
+
+
+def _solve(case: GraphicalCase, tol: float) -> Any:
+    if case.alphas.size == 1:
+        return [fs.graphical_lasso(case.S, case.alphas.item(), tol=tol)]
+    return fs.graphical_lasso_path(case.S, case.alphas, tol=tol)
+
+
+def _ours(_: GraphicalCase) -> Method:
+    return Method(_solve, lambda _, graphs: np.array([graph.precision for graph in graphs]))
+
+
+def _scorer(case: GraphicalCase) -> Callable[[np.ndarray], float]:
+    S, off_diagonal = case.S, 1 - np.eye(len(case.S))
+    bounds = [
+        references.graphical_lower_bound(S, graph.covariance, graph.alpha * off_diagonal)
+        for graph in _solve(case, 1e-11)
+    ]
+
+    def error(answer: np.ndarray) -> float:
+        triples = zip(answer.reshape(-1, *S.shape), case.alphas, bounds, strict=True)
+        return max(
+            (references.graphical_objective(S, (one + one.T) / 2, alpha * off_diagonal) - bound)
+            / abs(bound)
+            for one, alpha, bound in triples
+        )
+
+    return error
+
+
+def _random_graph(p: int, n: int, alpha: float) -> Callable[[int], GraphicalCase]:
+    return lambda seed: GraphicalCase(
+        np.corrcoef(problems.graph_samples(n, p, seed=seed)[0].T), np.array([alpha])
+    )
+
+
+def _stocks(alphas: Any) -> Callable[[int], GraphicalCase]:
+    return lambda _: GraphicalCase(problems.stock_correlations(), np.array(alphas))
+
+
+WORKLOADS = [
+    Workload(
+        f"graphical-{key}",
+        f"Graphical lasso{title}",
+        target,
+        make,
+        _ours,
+        _scorer,
+        peers,
+        patience=30.0,
+    )
+    for key, title, target, make, peers in [
+        ("100", ", p = 100", 2, _random_graph(100, 200, 0.15), PEERS),
+        ("1000", ", p = 1000", 3, _random_graph(1000, 500, 0.11), PEERS),
+        ("stocks", ", 452 stocks, alpha 0.1", 6, _stocks([0.1]), PEERS),
+        (
+            "path",
+            " path, 452 stocks, 20 penalties",
+            None,
+            _stocks(np.geomspace(0.8, 0.08, 20)),
+            {"glassoFast": GLASSO_FAST},
+        ),
+    ]
+]

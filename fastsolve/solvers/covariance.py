@@ -1,0 +1,121 @@
+"""Checks on the graphical lasso's inputs."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from fastsolve import checks
+from fastsolve.arrays import Floats
+from fastsolve.kernels.graphical.structure import Data, asymmetry
+from fastsolve.solvers.graph import Graph
+
+MATRICES = 5  # p×p arrays that a solve allocates
+NO_MATRIX: Floats = np.empty(0)
+NO_MATRIX.setflags(write=False)
+
+_SMALLEST_VARIANCE, _LARGEST_VARIANCE = 1e-250, 1e250
+_ROUNDED, _SYMMETRIC = 1e-14, 1e-5  # asymmetry to ignore, and to average away (float32 input)
+
+
+def flat(symmetric: Floats) -> Floats:
+    """A read-only view; for a symmetric matrix either memory order will do."""
+    view = symmetric.ravel("K")
+    view.setflags(write=False)
+    return view
+
+
+def variable(index: Any, names: tuple[Any, ...] | None) -> str:
+    return repr(names[index]) if names else str(index)
+
+
+def _square(value: Any, name: str, hint: str = "") -> Floats:
+    shape = getattr(value, "shape", ())
+    if len(shape) == 2 and shape[0] == shape[1]:
+        checks.require_memory(MATRICES * shape[0] ** 2, f"{name}, with {shape[0]} variables,")
+    array = checks.real_array(value, name)
+    if array.ndim != 2 or array.shape[0] != array.shape[1] or not array.size:
+        raise ValueError(f"{name} must be a square matrix, but has shape {array.shape}{hint}")
+    return array
+
+
+def _symmetric(array: Floats, name: str, hint: str = "") -> Floats:
+    scale = np.sqrt(np.abs(array.diagonal()))
+    scale[~(scale > 0)] = scale.max() or 1.0
+    worst = asymmetry(flat(array), 1.0 / scale)
+    if worst > _SYMMETRIC:
+        checks.require_finite(array, name)
+        raise ValueError(f"{name} must be symmetric, and is not{hint}")
+    return array if worst <= _ROUNDED else (array + array.T) / 2
+
+
+def check_covariance(S: Any) -> Floats:
+    hint = "; if its rows are observations, pass np.cov(S, rowvar=False), or use graphical_lasso_cv"
+    return _symmetric(_square(S, "S", hint), "S", hint)
+
+
+def _same_labels(value: Any, name: str, names: tuple[Any, ...] | None) -> None:
+    own = value.names if isinstance(value, Graph) else checks.column_names(value)
+    if own and names and own != names:
+        raise ValueError(f"{name} must have the columns of S, in the same order")
+
+
+def check_penalty(alpha: Any, p: int, names: tuple[Any, ...] | None) -> float | Floats:
+    if type(alpha) is float or np.ndim(alpha) == 0:
+        return math.inf if alpha == math.inf else checks.number(alpha, "alpha")
+    penalties = checks.non_negative(checks.real_array(alpha, "alpha"), "alpha")
+    if penalties.shape != (p, p):
+        raise ValueError(f"alpha must be a number or have shape {(p, p)}, not {penalties.shape}")
+    _same_labels(alpha, "alpha", names)
+    if np.array_equal(penalties, penalties.T):
+        return penalties
+    if not np.allclose(penalties, penalties.T, rtol=_SYMMETRIC, atol=0):
+        raise ValueError("alpha must be symmetric, and is not")
+    return (penalties + penalties.T) / 2
+
+
+def check_guess(init: Any, p: int, names: tuple[Any, ...] | None) -> tuple[Floats, Floats]:
+    """The covariance and precision to start from, flat; both are empty for a cold start."""
+    if init is None:
+        return NO_MATRIX, NO_MATRIX
+    precision = (
+        init.precision if isinstance(init, Graph) else _symmetric(_square(init, "init"), "init")
+    )
+    if len(precision) != p:
+        raise ValueError(f"init must have {p} variables, not {len(precision)}")
+    _same_labels(init, "init", names)
+    if isinstance(init, Graph):
+        return flat(init.covariance), flat(precision)
+    try:
+        root = np.linalg.inv(np.linalg.cholesky(precision))
+    except np.linalg.LinAlgError:
+        raise ValueError("init must be a Graph or a positive definite precision matrix") from None
+    return flat(root.T @ root), flat(precision)
+
+
+def pose(
+    S: Floats, alpha: float | Floats, penalize_diagonal: bool, names: tuple[Any, ...] | None
+) -> Data:
+    """The kernels' view of checked input."""
+    variances = own = S.diagonal()
+    if penalize_diagonal:
+        variances = own + (alpha.diagonal() if isinstance(alpha, np.ndarray) else alpha)
+    if not (
+        own.min() >= 0
+        and _SMALLEST_VARIANCE <= variances.min() <= variances.max() <= _LARGEST_VARIANCE
+    ):
+        usable = (own >= 0) & (variances >= _SMALLEST_VARIANCE) & (variances <= _LARGEST_VARIANCE)
+        j = int(np.argmin(usable))
+        cause = (
+            "a negative variance, so S is not a covariance"
+            if own[j] < 0
+            else "zero variance, so its precision is infinite; drop it"
+            if variances[j] == 0
+            else "an infinite alpha on the diagonal"
+            if variances[j] == math.inf
+            else f"variance {variances[j]:g}, too extreme for float64; rescale it"
+        )
+        raise ValueError(f"variable {variable(j, names)} of S has {cause}")
+    if isinstance(alpha, np.ndarray):
+        return Data(flat(S), flat(alpha), 0.0, np.sqrt(variances))
+    return Data(flat(S), NO_MATRIX, min(alpha, 1e300), np.sqrt(variances))

@@ -1,0 +1,272 @@
+"""The graphical lasso, at one penalty and along a path."""
+
+import contextlib
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.linalg import lapack
+
+from fastsolve import checks
+from fastsolve.arrays import Floats, Ints, StopFlag
+from fastsolve.kernels.graphical.component import workspace_size
+from fastsolve.kernels.graphical.solve import (
+    GAP,
+    LINEAR,
+    LOG_DET,
+    N_ITER,
+    NO_SOLUTION,
+    STATUS,
+    UNFINISHED,
+    solve_components,
+)
+from fastsolve.kernels.graphical.structure import connected_components
+from fastsolve.parallel import one_blas_thread, parallel_map
+from fastsolve.results import warn_unconverged
+from fastsolve.solvers.covariance import (
+    MATRICES,
+    NO_MATRIX,
+    check_covariance,
+    check_guess,
+    check_penalty,
+    flat,
+    pose,
+)
+from fastsolve.solvers.graph import Graph
+from fastsolve.solvers.penalties import check_grid, descending
+
+_BRIEF = 128  # variables up to which a solve is over before Ctrl-C could be missed
+_OWN_TASK = 48  # variables from which a component is worth handing to a thread on its own
+_SINGULAR = 1e-13  # reciprocal condition number of the correlations
+
+
+class Settings(NamedTuple):
+    penalize_diagonal: bool
+    tol: float
+    max_iter: int
+    workers: int
+    names: tuple[Any, ...] | None
+
+
+def check_settings(
+    source: Any, penalize_diagonal: Any, tol: Any, max_iter: Any, workers: Any
+) -> Settings:
+    return Settings(
+        checks.flag(penalize_diagonal, "penalize_diagonal"),
+        checks.number(tol, "tol"),
+        checks.integer(max_iter, "max_iter"),
+        checks.worker_count(workers),
+        checks.column_names(source),
+    )
+
+
+def _maximum_likelihood(S: Floats, settings: Settings) -> tuple[Graph, float]:
+    p, scale = len(S), S.diagonal() ** -0.5
+    units = np.outer(scale, scale)
+    correlations = S * units
+    root, failed = lapack.dpotrf(correlations)
+    if failed or lapack.dpocon(root, np.linalg.norm(correlations, 1))[0] < _SINGULAR:
+        raise ValueError(
+            "S is singular or indefinite, so alpha=0 has no solution; "
+            "use a positive alpha, more observations, or drop collinear variables"
+        )
+    inverse = lapack.dpotri(root)[0]
+    inverse += np.triu(inverse, 1).T
+    linear, log_det = float((correlations * inverse).sum()), np.linalg.slogdet(inverse)[1]
+    gap = float(abs(linear - p - log_det - 2 * np.log(root.diagonal()).sum()))
+    converged = bool(gap <= settings.tol * p + 2.0**-50 * np.abs(inverse).sum())
+    log_det = float(log_det + 2 * np.log(scale).sum())
+    inverse *= units
+    return Graph(
+        inverse, (S + S.T) / 2, linear - log_det, gap, 0, converged, 0.0, settings.names
+    ), log_det
+
+
+def _tasks(starts: Ints) -> list[Ints]:
+    """Bounds of the components, largest first: the large ones singly, the rest together."""
+    bounds = np.column_stack([starts[:-1], starts[1:]])
+    if len(bounds) == 1:
+        return [bounds]
+    sizes = np.diff(starts)
+    bounds, large = bounds[np.argsort(-sizes, kind="stable")], int((sizes >= _OWN_TASK).sum())
+    rest = np.array_split(bounds[large:], 1 + int(sizes[sizes < _OWN_TASK].sum()) // 256)
+    return [bounds[k : k + 1] for k in range(large)] + [part for part in rest if part.size]
+
+
+def solve(
+    S: Floats,
+    alpha: float | Floats,
+    guess: tuple[Floats, Floats],
+    settings: Settings,
+    outer: StopFlag | None = None,
+) -> tuple[Graph, float]:
+    """Return the graph and its precision's log-determinant. `outer` is a calling task's flag."""
+    data, p = pose(S, alpha, settings.penalize_diagonal, settings.names), len(S)
+    if not (data.alpha or data.penalties.any()):
+        return _maximum_likelihood(S, settings)
+    order, starts = connected_components(data)
+    tasks, out = _tasks(starts), (np.zeros((p, p)), np.zeros((p, p)))
+
+    def run(bounds: Ints, stop: StopFlag) -> Floats:
+        report = np.zeros((len(bounds), 5))
+        workspace = np.empty(workspace_size(int(bounds[0, 1] - bounds[0, 0])))
+        stop = stop if outer is None else outer
+        solve_components(
+            data,
+            order,
+            bounds,
+            guess,
+            settings.tol,
+            settings.max_iter,
+            workspace,
+            out,
+            report,
+            stop,
+        )
+        return report
+
+    several = len(tasks) > 2 or (len(tasks) == 2 and len(tasks[1]) == 1)
+    with one_blas_thread() if several or p <= _BRIEF else contextlib.nullcontext():
+        workers = settings.workers if several and outer is None else 1
+        report = np.concatenate(parallel_map(run, tasks, workers, p <= _BRIEF))
+    totals, worst = report.sum(axis=0).tolist(), report.max(axis=0).tolist()
+    if worst[STATUS] == NO_SOLUTION:
+        raise ValueError(
+            "S is indefinite or singular, and no positive definite matrix lies within alpha of it, "
+            "so there is no solution; raise alpha, or check that S is a covariance"
+        )
+    graph = Graph(
+        out[1],
+        out[0],
+        totals[LINEAR] - totals[LOG_DET],
+        totals[GAP],
+        int(worst[N_ITER]),
+        worst[STATUS] != UNFINISHED,
+        None if isinstance(alpha, np.ndarray) else alpha,
+        settings.names,
+    )
+    return graph, totals[LOG_DET]
+
+
+def solve_along(
+    S: Floats,
+    alphas: Floats,
+    settings: Settings,
+    guess: tuple[Floats, Floats] = (NO_MATRIX, NO_MATRIX),
+    outer: StopFlag | None = None,
+) -> Iterator[tuple[Graph, float]]:
+    """`solve` for each of `alphas`, which descend, each from the last."""
+    for alpha in alphas.tolist():
+        graph, log_det = solve(S, alpha, guess, settings, outer)
+        if outer is not None and outer[0]:
+            return
+        guess = flat(graph.covariance), flat(graph.precision)
+        yield graph, log_det
+
+
+def alpha_max(S: Floats) -> float:
+    """The smallest penalty that leaves no edge; 1 if that is 0."""
+    sizes = np.abs(S)
+    np.fill_diagonal(sizes, 0.0)
+    return float(sizes.max()) or 1.0
+
+
+def graphical_lasso(
+    S: Any,
+    alpha: Any,
+    *,
+    penalize_diagonal: bool = False,
+    init: Any = None,
+    tol: float = 1e-6,
+    max_iter: int = 10_000,
+    workers: int | None = None,
+) -> Graph:
+    """Estimate a sparse precision matrix, with a duality gap as its certificate.
+
+    Minimises ``−log det Θ + tr(SΘ) + Σ alphaᵢⱼ·|Θᵢⱼ|``, the sum being over i ≠ j.
+
+    Parameters
+    ----------
+    S : (p, p) array or DataFrame
+        A covariance or correlation matrix. It may be singular, or even indefinite, as long as some
+        positive definite matrix lies within `alpha` of it.
+    alpha : float or symmetric (p, p) array
+        In the units of S. An entry of inf forces a zero; ``alpha=0`` is maximum likelihood.
+    penalize_diagonal : bool
+        Extend the sum to i = j. Otherwise the diagonal of a matrix `alpha` is ignored.
+    init : Graph or (p, p) precision matrix, optional
+        Where to start.
+    tol : float
+        Stop once ``gap <= tol * p``, or the gap is rounding error.
+    max_iter : int
+        The most sweeps over a connected component.
+    workers : int, optional
+        Threads, one component each; by default Numba's thread count.
+
+    Returns
+    -------
+    Graph
+
+    Examples
+    --------
+    >>> graphical_lasso([[5, 2], [2, 1]], 0.1).covariance
+    array([[5. , 1.9],
+           [1.9, 1. ]])
+    """
+    matrix, settings = (
+        check_covariance(S),
+        check_settings(S, penalize_diagonal, tol, max_iter, workers),
+    )
+    p, names = len(matrix), settings.names
+    graph, _ = solve(matrix, check_penalty(alpha, p, names), check_guess(init, p, names), settings)
+    warn_unconverged("graphical_lasso", not graph.converged, 1)
+    return graph
+
+
+def graphical_lasso_path(
+    S: Any,
+    alphas: Any = 20,
+    *,
+    eps: float = 1e-2,
+    penalize_diagonal: bool = False,
+    init: Any = None,
+    tol: float = 1e-6,
+    max_iter: int = 10_000,
+    workers: int | None = None,
+) -> tuple[Graph, ...]:
+    """Solve `graphical_lasso` at many penalties, each starting from the next larger.
+
+    Parameters
+    ----------
+    alphas : int or (m,) array
+        The penalties, answered in the order given. A count spaces them evenly in logarithm, down
+        from the smallest penalty that leaves no edge.
+    eps : float
+        With a count, the last penalty as a share of the first.
+
+    The other parameters are those of `graphical_lasso`.
+
+    Returns
+    -------
+    tuple of Graph
+
+    Examples
+    --------
+    >>> [len(graph.edges) for graph in graphical_lasso_path([[5, 2], [2, 1]], [3, 1])]
+    [0, 1]
+    """
+    matrix, settings = (
+        check_covariance(S),
+        check_settings(S, penalize_diagonal, tol, max_iter, workers),
+    )
+    grid, p = check_grid(alphas, eps), len(matrix)
+    checks.require_memory(
+        (2 * grid.values.size + MATRICES) * p * p, f"{grid.values.size} alphas for this S"
+    )
+    ordered, places = descending(grid.resolve(lambda: alpha_max(matrix)))
+    graphs = [
+        graph
+        for graph, _ in solve_along(matrix, ordered, settings, check_guess(init, p, settings.names))
+    ]
+    warn_unconverged("graphical_lasso_path", sum(not one.converged for one in graphs), len(graphs))
+    return tuple(graphs[place] for place in places)
