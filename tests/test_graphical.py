@@ -82,6 +82,19 @@ def test_one_penalty_across_wildly_different_units(seed):
     assert_certified(S, 0.1, fs.graphical_lasso(S, 0.1))
 
 
+@pytest.mark.parametrize("seed", range(8))
+def test_a_penalty_ten_orders_below_the_largest_variance_of_a_singular_matrix(seed):
+    S = covariance(4, 30, seed) * np.outer(*[np.logspace(-2, 4, 30)] * 2)
+    assert_certified(S, 1e-10 * S.max(), fs.graphical_lasso(S, 1e-10 * S.max()))
+
+
+def test_repeated_variables_under_a_weak_penalty():
+    columns = np.random.default_rng(0).integers(26, size=26)
+    S, forced = covariance(15, 26)[np.ix_(columns, columns)], np.add.outer(range(26), range(26)) % 2
+    alpha = np.where(forced, np.inf, 1e-5)
+    assert_certified(S, alpha, fs.graphical_lasso(S, alpha))
+
+
 @pytest.mark.parametrize("unit", [1e-16, 1e16, 1e-200])
 def test_units(unit):
     S = covariance(30, 40)

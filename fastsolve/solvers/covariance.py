@@ -118,4 +118,4 @@ def pose(
         raise ValueError(f"variable {variable(j, names)} of S has {cause}")
     if isinstance(alpha, np.ndarray):
         return Data(flat(S), flat(alpha), 0.0, np.sqrt(variances))
-    return Data(flat(S), NO_MATRIX, min(alpha, 1e300), np.sqrt(variances))
+    return Data(flat(S), NO_MATRIX, alpha, np.sqrt(variances))

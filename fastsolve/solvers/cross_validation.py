@@ -57,7 +57,7 @@ class Selection(Result, Generic[Model]):
     def __repr__(self) -> str:
         return (
             f"Selection(alpha={self.alpha:.4g}, alpha_1se={self.alpha_1se:.4g}, "
-            f"score={self.scores.min():.6g}, {len(self.fold_scores)} folds)"
+            f"score={self.scores.min():.6g})"
         )
 
 

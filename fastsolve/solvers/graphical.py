@@ -1,6 +1,7 @@
 """The graphical lasso, at one penalty and along a path."""
 
 import contextlib
+import dataclasses
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -20,7 +21,7 @@ from fastsolve.kernels.graphical.solve import (
     UNFINISHED,
     solve_components,
 )
-from fastsolve.kernels.graphical.structure import connected_components
+from fastsolve.kernels.graphical.structure import Data, connected_components
 from fastsolve.parallel import one_blas_thread, parallel_map
 from fastsolve.results import warn_unconverged
 from fastsolve.solvers.covariance import (
@@ -34,6 +35,7 @@ from fastsolve.solvers.covariance import (
 )
 from fastsolve.solvers.graph import Graph
 from fastsolve.solvers.penalties import check_grid, descending
+from fastsolve.solvers.polish import refitted_precision
 
 _BRIEF = 128  # variables up to which a solve is over before Ctrl-C could be missed
 _OWN_TASK = 48  # variables from which a component is worth handing to a thread on its own
@@ -93,17 +95,10 @@ def _tasks(starts: Ints) -> list[Ints]:
     return [bounds[k : k + 1] for k in range(large)] + [part for part in rest if part.size]
 
 
-def solve(
-    S: Floats,
-    alpha: float | Floats,
-    guess: tuple[Floats, Floats],
-    settings: Settings,
-    outer: StopFlag | None = None,
+def _solve_components(
+    data: Data, guess: tuple[Floats, Floats], settings: Settings, outer: StopFlag | None = None
 ) -> tuple[Graph, float]:
-    """Return the graph and its precision's log-determinant. `outer` is a calling task's flag."""
-    data, p = pose(S, alpha, settings.penalize_diagonal, settings.names), len(S)
-    if not (data.alpha or data.penalties.any()):
-        return _maximum_likelihood(S, settings)
+    p = data.deviations.size
     order, starts = connected_components(data)
     tasks, out = _tasks(starts), (np.zeros((p, p)), np.zeros((p, p)))
 
@@ -142,10 +137,31 @@ def solve(
         totals[GAP],
         int(worst[N_ITER]),
         worst[STATUS] != UNFINISHED,
-        None if isinstance(alpha, np.ndarray) else alpha,
+        None if data.penalties.size else data.alpha,
         settings.names,
     )
     return graph, totals[LOG_DET]
+
+
+def solve(
+    S: Floats,
+    alpha: float | Floats,
+    guess: tuple[Floats, Floats],
+    settings: Settings,
+    outer: StopFlag | None = None,
+) -> tuple[Graph, float]:
+    """Return the graph and its precision's log-determinant. `outer` is a calling task's flag."""
+    data = pose(S, alpha, settings.penalize_diagonal, settings.names)
+    if not (data.alpha or data.penalties.any()):
+        return _maximum_likelihood(S, settings)
+    graph, log_det = _solve_components(data, guess, settings, outer)
+    stalled = not graph.converged and graph.n_iter < settings.max_iter
+    if stalled and (precision := refitted_precision(graph)) is not None:
+        guess, no_sweeps = (flat(graph.covariance), flat(precision)), settings._replace(max_iter=0)
+        refit, refit_log_det = _solve_components(data, guess, no_sweeps, outer)
+        if refit.gap < graph.gap:
+            return dataclasses.replace(refit, n_iter=graph.n_iter), refit_log_det
+    return graph, log_det
 
 
 def solve_along(

@@ -1,7 +1,7 @@
 """Solve connected components to a certified gap.
 
 The first attempt solves columns loosely and over-relaxes, which can cost W its definiteness. If it
-does, a second attempt solves every column exactly, which cannot.
+does, or if progress is slow, a second attempt solves every column exactly, which cannot.
 """
 
 import math
@@ -16,53 +16,82 @@ from fastsolve.kernels.graphical.certificate import (
     symmetrise,
 )
 from fastsolve.kernels.graphical.component import Component, component, mirror_lower
+from fastsolve.kernels.graphical.momentum import clip_if_definite, push
 from fastsolve.kernels.graphical.start import make_definite, start
 from fastsolve.kernels.graphical.structure import Data
 from fastsolve.kernels.graphical.sweep import BREAKDOWN, Pace, sweep
 from fastsolve.kernels.jit import jit
+from fastsolve.kernels.lanes import aligned, copy
 from fastsolve.kernels.stop import stop_requested
 
 # Columns of the report, which has a row for each component.
 LINEAR, LOG_DET, GAP, N_ITER, STATUS = range(5)
 CONVERGED, UNFINISHED, NO_SOLUTION = range(3)
 
-_PATIENCE = 50  # sweeps without progress that count as a stall
+_QUICK_SWEEPS = 40
+_PATIENCE = 100  # sweeps without progress that count as a stall
+
+
+@jit("step")
+def _first_trigger(c: Component, tol: float) -> float:
+    """The change at which to check the gap. Extra digits cost a small component next to nothing."""
+    size = c.variables.size
+    return float(2.0 * tol * size * min(1.0, (size / 100) ** 4) + 1e-24)
+
+
+@jit("step")
+def _check(c: Component, tol: float, change: float) -> tuple[Certificate, float]:
+    """Certify, and return the change at which to try again; 0 if the gap is small enough."""
+    symmetrise(c)
+    found = certify(c, True)
+    allowed = tol * c.variables.size + found.rounding
+    retry = change * max(0.5 * allowed / found.gap, 1e-3) + 1e-300
+    return found, 0.0 if found.gap <= allowed else retry
 
 
 @jit("allocating")
-def _ascend(
-    c: Component, careful: bool, tol: float, budget: int, stop: StopFlag
+def _ascend_quickly(
+    c: Component, tol: float, budget: int, stop: StopFlag
 ) -> tuple[bool, Certificate, int]:
-    """Sweep until the gap is small, or no longer can be. Returns whether it is, and the sweeps."""
-    size, sweeps, idle = c.variables.size, 0, 0
-    # The gap is checked once the next sweep's change is expected to be this small. Extra digits
-    # cost a small component next to nothing.
-    trigger = 2.0 * tol * size * min(1.0, (size / 100) ** 4) + 1e-24
-    change, rate, best = 1.0 * size, 0.0, math.inf
-    found = Certificate(0.0, 0.0, -math.inf, math.inf, 0.0)
-    while sweeps < budget and not stop_requested(stop):
+    """Returns whether the gap is small enough, the last certificate, and the sweeps taken."""
+    size, sweeps, trigger = c.variables.size, 0, _first_trigger(c, tol)
+    change, rate, found = 1.0 * size, 0.0, Certificate(0.0, 0.0, -math.inf, math.inf, 0.0)
+    while trigger > 0.0 and sweeps < budget and not stop_requested(stop):
         slack = min(0.015 * math.sqrt(change / size), 0.008)
-        pace = (
-            Pace(0.0, 0.0, True)
-            if careful
-            else Pace(slack, 0.4 if sweeps > 1 and rate > 0.02 else 0.0, False)
-        )
+        pace = Pace(slack, 0.4 if sweeps > 1 and rate > 0.02 else 0.0, False)
         last, change, sweeps = change, sweep(c, pace, stop), sweeps + 1
         if change == BREAKDOWN:
             break
         rate = min(change / (last + 1e-300), 1.0) if sweeps > 1 else 1.0
-        best, idle = min(best, change), 0 if change < 0.99 * best else idle + 1
-        if change * rate <= trigger or idle > _PATIENCE or sweeps == budget or sweeps % 100 == 30:
-            symmetrise(c)
-            found = certify(c, True)
-            allowed = tol * size + found.rounding
-            if found.gap <= allowed:
-                return True, found, sweeps
-            broken = found.gap == math.inf and shifted_log_det(c, c.dual, 0.0) == -math.inf
-            if broken or idle > _PATIENCE:
-                break
-            trigger = min(trigger, change * rate * max(0.5 * allowed / found.gap, 1e-3))
-    return False, found, sweeps
+        if change * rate <= trigger or sweeps == budget:
+            found, trigger = _check(c, tol, change * rate)
+    return trigger == 0.0, found, sweeps
+
+
+@jit("allocating")
+def _ascend_surely(
+    c: Component, tol: float, budget: int, stop: StopFlag
+) -> tuple[bool, Certificate, int]:
+    """The same from a definite, feasible W, with exact columns and momentum."""
+    previous, sweeps, idle, streak = aligned(c.dual.size), 0, 0, 0.0
+    copy(c.dual, previous)
+    trigger, found = _first_trigger(c, tol), Certificate(0.0, 0.0, -math.inf, math.inf, 0.0)
+    best = value = shifted_log_det(c, c.dual, 0.0)
+    while trigger > 0.0 and sweeps < budget and idle < _PATIENCE and not stop_requested(stop):
+        weight = streak / (streak + 3.0)
+        if push(c, previous, weight, value - 1.0) < weight:
+            streak = 0.0
+        change, sweeps = sweep(c, Pace(0.0, 0.0, True), stop), sweeps + 1
+        last, value = value, shifted_log_det(c, c.dual, 0.0)
+        if change == BREAKDOWN or value == -math.inf:
+            copy(previous, c.dual)
+            value, streak, idle = last, 0.0, idle + _PATIENCE // 4
+            continue
+        streak = streak + 1.0 if value >= last else 0.0
+        best, idle = max(best, value), 0 if value > best + 1e-14 * abs(best) else idle + 1
+        if change <= trigger or sweeps % 10 == 0:
+            found, trigger = _check(c, tol, change)
+    return trigger == 0.0, found, sweeps
 
 
 @jit("step")
@@ -121,15 +150,14 @@ def solve_components(
     for k in range(len(bounds)):
         c, nothing = component(data, order[bounds[k, 0] : bounds[k, 1]], workspace), guess[0][:0]
         start(c, guess[0], guess[1])
-        converged, found, sweeps = _ascend(c, False, tol, max_iter, stop)
-        if not converged and sweeps == max_iter:
-            found = _salvage(c)
-        if not (converged or (sweeps == max_iter and found.gap < math.inf)):
-            start(c, nothing, nothing)
-            if not make_definite(c, stop):
-                report[k, STATUS] = NO_SOLUTION
-                return
-            converged, found, more = _ascend(c, True, tol, max_iter - sweeps, stop)
+        converged, found, sweeps = _ascend_quickly(c, tol, min(max_iter, _QUICK_SWEEPS), stop)
+        if not converged:
+            if not clip_if_definite(c):
+                start(c, nothing, nothing)
+                if not make_definite(c, stop):
+                    report[k, STATUS] = NO_SOLUTION
+                    return
+            converged, found, more = _ascend_surely(c, tol, max_iter - sweeps, stop)
             found, sweeps = found if converged else _salvage(c), sweeps + more
         if stop_requested(stop):
             return
