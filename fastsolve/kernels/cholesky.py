@@ -10,16 +10,12 @@ from fastsolve.kernels.jit import jit
 from fastsolve.kernels.lanes import (
     LANES,
     accumulate_tile,
-    aligned,
-    copy,
-    fill,
     load,
     load_first,
     padded,
     splat,
     store,
     total,
-    zeros,
 )
 from fastsolve.kernels.products import (
     EACH_LANE,
@@ -27,6 +23,7 @@ from fastsolve.kernels.products import (
     column_dots,
     subtract_columns,
 )
+from fastsolve.kernels.vectors import aligned, copy, fill, zeros
 
 
 class Factor(NamedTuple):

@@ -10,7 +10,6 @@ from fastsolve.kernels.lanes import (
     LANES,
     Lanes,
     broadcast,
-    fill,
     largest,
     load,
     load_first,
@@ -22,6 +21,7 @@ from fastsolve.kernels.lanes import (
     where_positive,
 )
 from fastsolve.kernels.products import add_column_products, add_row_major_products
+from fastsolve.kernels.vectors import fill
 
 ROW_MAJOR, COLUMN_MAJOR, SPARSE = range(3)
 

@@ -5,8 +5,8 @@ from typing import NamedTuple
 from fastsolve.arrays import Floats, StopFlag
 from fastsolve.kernels.cholesky import Factor, remove, solve_lower, solve_upper
 from fastsolve.kernels.jit import jit
-from fastsolve.kernels.lanes import fill
 from fastsolve.kernels.stop import stop_requested
+from fastsolve.kernels.vectors import fill
 
 _TIE = 1.0 + 1e-12  # members that reach zero this close together leave together
 

@@ -16,10 +16,10 @@ from fastsolve.kernels.lanes import (
     prefetch,
     splat,
     store,
-    zeros,
 )
 from fastsolve.kernels.products import EACH_LANE
 from fastsolve.kernels.stop import stop_requested
+from fastsolve.kernels.vectors import zeros
 
 _BAND = 136  # rows packed at a time: three panels of them fit the first-level cache
 

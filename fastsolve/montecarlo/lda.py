@@ -156,5 +156,7 @@ def lda_error(
             samples[first : first + size] = errors
         return Summary.of(errors)
 
-    summaries = parallel_map(run, range(-(-trials // size)), threads, brief=size > 1)
+    blocks = range(-(-trials // size))
+    checks.require_memory(20 * len(blocks), "this number of trials")
+    summaries = parallel_map(run, blocks, threads, brief=size > 1)
     return probability_estimate(functools.reduce(Summary.merged, summaries), points, samples)

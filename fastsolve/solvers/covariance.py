@@ -30,7 +30,7 @@ def variable(index: Any, names: tuple[Any, ...] | None) -> str:
 
 
 def _square(value: Any, name: str, hint: str = "") -> Floats:
-    shape = getattr(value, "shape", ())
+    shape: tuple[int, ...] = getattr(value, "shape", ())
     if len(shape) == 2 and shape[0] == shape[1]:
         checks.require_memory(MATRICES * shape[0] ** 2, f"{name}, with {shape[0]} variables,")
     array = checks.real_array(value, name)

@@ -17,6 +17,7 @@ from fastsolve.kernels.graphical.solve import (
     LOG_DET,
     N_ITER,
     NO_SOLUTION,
+    QUICK_SWEEPS,
     STATUS,
     UNFINISHED,
     solve_components,
@@ -37,7 +38,7 @@ from fastsolve.solvers.graph import Graph
 from fastsolve.solvers.penalties import check_grid, descending
 from fastsolve.solvers.polish import refitted_precision
 
-_BRIEF = 128  # variables up to which a solve is over before Ctrl-C could be missed
+_BRIEF = 128  # variables up to which the quick sweeps are over before Ctrl-C could be missed
 _OWN_TASK = 48  # variables from which a component is worth handing to a thread on its own
 _SINGULAR = 1e-13  # reciprocal condition number of the correlations
 
@@ -101,6 +102,7 @@ def _solve_components(
     p = data.deviations.size
     order, starts = connected_components(data)
     tasks, out = _tasks(starts), (np.zeros((p, p)), np.zeros((p, p)))
+    brief = p <= _BRIEF and settings.max_iter <= QUICK_SWEEPS
 
     def run(bounds: Ints, stop: StopFlag) -> Floats:
         report = np.zeros((len(bounds), 5))
@@ -120,10 +122,11 @@ def _solve_components(
         )
         return report
 
+    # Threads pay once there are two large components, or many small ones.
     several = len(tasks) > 2 or (len(tasks) == 2 and len(tasks[1]) == 1)
     with one_blas_thread() if several or p <= _BRIEF else contextlib.nullcontext():
         workers = settings.workers if several and outer is None else 1
-        report = np.concatenate(parallel_map(run, tasks, workers, p <= _BRIEF))
+        report = np.concatenate(parallel_map(run, tasks, workers, brief))
     totals, worst = report.sum(axis=0).tolist(), report.max(axis=0).tolist()
     if worst[STATUS] == NO_SOLUTION:
         raise ValueError(
@@ -154,6 +157,13 @@ def solve(
     data = pose(S, alpha, settings.penalize_diagonal, settings.names)
     if not (data.alpha or data.penalties.any()):
         return _maximum_likelihood(S, settings)
+    if len(S) <= _BRIEF and settings.max_iter > QUICK_SWEEPS:
+        # A few sweeps nearly always do, and need no thread to watch for Ctrl-C.
+        graph, log_det = _solve_components(
+            data, guess, settings._replace(max_iter=QUICK_SWEEPS), outer
+        )
+        if graph.converged:
+            return graph, log_det
     graph, log_det = _solve_components(data, guess, settings, outer)
     stalled = not graph.converged and graph.n_iter < settings.max_iter
     if stalled and (precision := refitted_precision(graph)) is not None:

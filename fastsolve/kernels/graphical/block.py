@@ -8,8 +8,6 @@ from fastsolve.kernels.cholesky import Factor, empty_factor, extend
 from fastsolve.kernels.jit import jit
 from fastsolve.kernels.lanes import (
     LANES,
-    aligned,
-    fill,
     largest,
     load,
     load_at,
@@ -17,11 +15,11 @@ from fastsolve.kernels.lanes import (
     splat,
     store,
     where_positive,
-    zeros,
 )
 from fastsolve.kernels.newton import SignedPoint, newton_step
 from fastsolve.kernels.products import add_multiple, eight_offsets
 from fastsolve.kernels.stop import stop_requested
+from fastsolve.kernels.vectors import aligned, fill, zeros
 
 # Rows of `Block.table`, which has a column for each candidate. GRADIENT is s − Gβ.
 COEF, GRADIENT, THRESHOLD, _SIGN, _STEP, _SLOPES, _DIRECTION = range(7)

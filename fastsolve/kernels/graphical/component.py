@@ -13,14 +13,13 @@ from fastsolve.kernels.lanes import (
     load,
     load_at,
     load_first,
-    on_cache_line,
     padded,
     splat,
     store,
     where_positive,
-    zeros,
 )
 from fastsolve.kernels.products import eight_offsets
+from fastsolve.kernels.vectors import on_cache_line, zeros
 
 # Rows of `Component.vectors`, each zero in its padding.
 SCALE, SAMPLE, LIMIT, PRODUCT = range(4)

@@ -9,8 +9,9 @@ import math
 from fastsolve.arrays import Floats
 from fastsolve.kernels.graphical.component import LIMIT, SAMPLE, Component, mirror_lower, read_box
 from fastsolve.kernels.jit import jit
-from fastsolve.kernels.lanes import LANES, copy, load, store, where_positive
+from fastsolve.kernels.lanes import LANES, load, store, where_positive
 from fastsolve.kernels.lapack import log_determinant
+from fastsolve.kernels.vectors import copy
 
 
 @jit("step")

@@ -21,14 +21,14 @@ from fastsolve.kernels.graphical.start import make_definite, start
 from fastsolve.kernels.graphical.structure import Data
 from fastsolve.kernels.graphical.sweep import BREAKDOWN, Pace, sweep
 from fastsolve.kernels.jit import jit
-from fastsolve.kernels.lanes import aligned, copy
 from fastsolve.kernels.stop import stop_requested
+from fastsolve.kernels.vectors import aligned, copy
 
 # Columns of the report, which has a row for each component.
 LINEAR, LOG_DET, GAP, N_ITER, STATUS = range(5)
 CONVERGED, UNFINISHED, NO_SOLUTION = range(3)
 
-_QUICK_SWEEPS = 40
+QUICK_SWEEPS = 40
 _PATIENCE = 100  # sweeps without progress that count as a stall
 
 
@@ -150,7 +150,7 @@ def solve_components(
     for k in range(len(bounds)):
         c, nothing = component(data, order[bounds[k, 0] : bounds[k, 1]], workspace), guess[0][:0]
         start(c, guess[0], guess[1])
-        converged, found, sweeps = _ascend_quickly(c, tol, min(max_iter, _QUICK_SWEEPS), stop)
+        converged, found, sweeps = _ascend_quickly(c, tol, min(max_iter, QUICK_SWEEPS), stop)
         if not converged:
             if not clip_if_definite(c):
                 start(c, nothing, nothing)

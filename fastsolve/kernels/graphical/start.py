@@ -16,8 +16,9 @@ from fastsolve.kernels.graphical.component import (
 )
 from fastsolve.kernels.graphical.sweep import BREAKDOWN, Pace, sweep
 from fastsolve.kernels.jit import jit
-from fastsolve.kernels.lanes import LANES, fill, largest, load, splat, store
+from fastsolve.kernels.lanes import LANES, largest, load, splat, store
 from fastsolve.kernels.stop import stop_requested
+from fastsolve.kernels.vectors import fill
 
 _SINGULAR = 1e-13  # an eigenvalue of a correlation matrix that rounding could have made
 

@@ -31,7 +31,6 @@ from fastsolve.kernels.jit import jit
 from fastsolve.kernels.lanes import (
     LANES,
     Lanes,
-    fill,
     largest,
     load,
     load_at,
@@ -45,6 +44,7 @@ from fastsolve.kernels.lanes import (
 )
 from fastsolve.kernels.products import add_multiple, eight_offsets, subtract_columns
 from fastsolve.kernels.stop import stop_requested
+from fastsolve.kernels.vectors import fill
 
 BREAKDOWN = -1.0
 _NEEDS_ROOM = -2.0

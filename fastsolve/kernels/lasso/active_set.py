@@ -11,7 +11,7 @@ import numpy as np
 from fastsolve.arrays import Floats, StopFlag
 from fastsolve.kernels.cholesky import Factor, remove
 from fastsolve.kernels.jit import jit
-from fastsolve.kernels.lanes import LANES, fill, largest, load, splat, store, where_positive
+from fastsolve.kernels.lanes import LANES, largest, load, splat, store, where_positive
 from fastsolve.kernels.lasso.admission import admit, admit_carefully, exchange
 from fastsolve.kernels.lasso.certificate import Goal, bound, pull
 from fastsolve.kernels.lasso.columns import Columns
@@ -28,6 +28,7 @@ from fastsolve.kernels.lasso.working_set import (
 )
 from fastsolve.kernels.newton import SignedPoint, newton_step
 from fastsolve.kernels.stop import stop_requested
+from fastsolve.kernels.vectors import fill
 
 # How a round left the members: optimal, moved since, or short of a step that the factor got wrong.
 OPTIMAL, EXCHANGED, OVERSHOT = range(3)

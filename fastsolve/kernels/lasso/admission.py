@@ -13,7 +13,7 @@ from fastsolve.kernels.cholesky import (
     solve_upper,
 )
 from fastsolve.kernels.jit import jit
-from fastsolve.kernels.lanes import LANES, fill
+from fastsolve.kernels.lanes import LANES
 from fastsolve.kernels.lasso.certificate import Goal, bound, pull
 from fastsolve.kernels.lasso.columns import (
     Columns,
@@ -36,6 +36,7 @@ from fastsolve.kernels.lasso.working_set import (
     WorkingSet,
 )
 from fastsolve.kernels.products import add_multiple, dot
+from fastsolve.kernels.vectors import fill
 
 _SMALLEST_PIVOT = 1e-9  # a smaller squared distance from the members is lost in their products
 _FLAT = 1e-26  # curvature below this, along a unit direction, is rounding error

@@ -3,11 +3,11 @@
 from fastsolve.arrays import Floats, StopFlag
 from fastsolve.kernels.design import Design
 from fastsolve.kernels.jit import jit
-from fastsolve.kernels.lanes import copy
 from fastsolve.kernels.lasso.path import solve_path
 from fastsolve.kernels.lasso.problem import Model, prepare
 from fastsolve.kernels.lasso.solutions import Solutions, no_solutions, with_room
 from fastsolve.kernels.stop import stop_requested
+from fastsolve.kernels.vectors import copy
 
 
 @jit("entry")

@@ -11,18 +11,7 @@ import numpy as np
 from fastsolve.arrays import Floats, Ints, RowIndices
 from fastsolve.kernels.design import ROW_MAJOR, SPARSE, sparse_products
 from fastsolve.kernels.jit import jit
-from fastsolve.kernels.lanes import (
-    LANES,
-    aligned,
-    broadcast,
-    fill,
-    load,
-    load_at,
-    load_first,
-    splat,
-    store,
-    zeros,
-)
+from fastsolve.kernels.lanes import LANES, broadcast, load, load_at, load_first, splat, store
 from fastsolve.kernels.lasso.problem import INVERSE_NORM, MEAN, Problem
 from fastsolve.kernels.products import (
     add_column_products,
@@ -33,6 +22,7 @@ from fastsolve.kernels.products import (
     eight_offsets,
     subtract_columns,
 )
+from fastsolve.kernels.vectors import aligned, fill, zeros
 
 
 class Columns(NamedTuple):

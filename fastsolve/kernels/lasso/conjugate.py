@@ -4,7 +4,6 @@ import math
 
 from fastsolve.arrays import StopFlag
 from fastsolve.kernels.jit import jit
-from fastsolve.kernels.lanes import fill
 from fastsolve.kernels.lasso.certificate import Goal
 from fastsolve.kernels.lasso.columns import Columns, combine, dots, settle
 from fastsolve.kernels.lasso.orthant import has_kink, set_slope, take_step
@@ -24,6 +23,7 @@ from fastsolve.kernels.lasso.working_set import (
     WorkingSet,
 )
 from fastsolve.kernels.stop import stop_requested
+from fastsolve.kernels.vectors import fill
 
 
 @jit("inline")

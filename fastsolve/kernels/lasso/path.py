@@ -13,7 +13,7 @@ from fastsolve.arrays import Floats, StopFlag
 from fastsolve.kernels.cholesky import Factor, copy_factor, empty_factor
 from fastsolve.kernels.design import SPARSE
 from fastsolve.kernels.jit import jit
-from fastsolve.kernels.lanes import LANES, any_above, copy, fill, load, splat, zeros
+from fastsolve.kernels.lanes import LANES, any_above, load, splat
 from fastsolve.kernels.lasso.certificate import Goal
 from fastsolve.kernels.lasso.columns import (
     Columns,
@@ -77,6 +77,7 @@ from fastsolve.kernels.lasso.working_set import (
 )
 from fastsolve.kernels.products import add_multiple, dot
 from fastsolve.kernels.stop import stop_requested
+from fastsolve.kernels.vectors import copy, fill, zeros
 
 _REACH = 0.5  # a round spans penalties down to this share of its first
 _LOOSE = 0.1  # the tolerance at a penalty that only leads the way to a requested one
@@ -148,15 +149,9 @@ def _plan_round(problem: Problem, screen: Screen, ws: WorkingSet, job: _Job, spe
     wanted = 1.5 * max(likely - support, 0) + 0.6 * support + 8 * (1 + state.failures)
     most = n // 2 if problem.design.rows.size else min(2 * n // 3, p // 12)
     most = max(most, cheap, support)
-    if (
-        may_lead
-        and state.end == state.done + 1
-        and likely - support > most
-        and first < state.checked
-    ):
-        state.leading = (
-            True  # the working set is sure to lack columns, so precision would be wasted
-        )
+    if may_lead and state.end == state.done + 1 and first < state.checked:
+        # Precision is wasted on a working set that is sure to lack columns.
+        state.leading |= likely - support > most
     return int(min(wanted, most))
 
 

@@ -27,8 +27,8 @@ from fastsolve.kernels.lanes import (
     store,
     total,
     where_positive,
-    zeros,
 )
+from fastsolve.kernels.vectors import zeros
 
 # Squares of values outside this range overflow or underflow.
 SMALLEST_SPREAD, LARGEST_VALUE = 1e-120, 1e120

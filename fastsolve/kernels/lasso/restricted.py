@@ -12,7 +12,7 @@ import numpy as np
 from fastsolve.arrays import StopFlag
 from fastsolve.kernels.cholesky import Factor
 from fastsolve.kernels.jit import jit
-from fastsolve.kernels.lanes import LANES, copy
+from fastsolve.kernels.lanes import LANES
 from fastsolve.kernels.lasso.active_set import (
     EXCHANGED,
     OPTIMAL,
@@ -39,6 +39,7 @@ from fastsolve.kernels.lasso.working_set import (
     WorkingSet,
 )
 from fastsolve.kernels.stop import stop_requested
+from fastsolve.kernels.vectors import copy
 
 FINISHED, STALLED, NEEDS_ROOM, SWITCH = range(4)
 

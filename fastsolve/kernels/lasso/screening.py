@@ -9,7 +9,6 @@ from fastsolve.arrays import Floats, Ints
 from fastsolve.kernels.jit import jit
 from fastsolve.kernels.lanes import (
     LANES,
-    aligned,
     any_above,
     largest,
     load,
@@ -20,6 +19,7 @@ from fastsolve.kernels.lanes import (
 )
 from fastsolve.kernels.lasso.certificate import pull
 from fastsolve.kernels.lasso.problem import CORRELATION, INVERSE_NORM, L1, Problem
+from fastsolve.kernels.vectors import aligned
 
 
 class Screen(NamedTuple):

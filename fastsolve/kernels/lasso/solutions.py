@@ -6,10 +6,10 @@ import numpy as np
 
 from fastsolve.arrays import Floats, Ints
 from fastsolve.kernels.jit import jit
-from fastsolve.kernels.lanes import zeros
 from fastsolve.kernels.lasso import problem as data
 from fastsolve.kernels.lasso.problem import Problem
 from fastsolve.kernels.lasso.working_set import BY_FEATURE, WorkingSet
+from fastsolve.kernels.vectors import zeros
 
 # Columns of `Solutions.report`.
 INTERCEPT, OBJECTIVE, GAP, N_ITER, CONVERGED = range(5)

@@ -5,7 +5,7 @@ import math
 from fastsolve.arrays import Floats
 from fastsolve.kernels.design import correlate, correlate_sparse
 from fastsolve.kernels.jit import jit
-from fastsolve.kernels.lanes import LANES, fill, load, splat, store
+from fastsolve.kernels.lanes import LANES, load, splat, store
 from fastsolve.kernels.lasso.certificate import ORTHOGONAL, Goal, Progress, measure
 from fastsolve.kernels.lasso.columns import (
     Columns,
@@ -32,6 +32,7 @@ from fastsolve.kernels.lasso.working_set import (
     write_lane,
 )
 from fastsolve.kernels.products import add_multiple, dot
+from fastsolve.kernels.vectors import fill
 
 # Rows of the round's table, which has a column for each lane. An idle lane's ALPHA is inf.
 ALPHA, DUAL_SQUARE, SQUARE, DRIFT, NOISE, OUTSIDE, STALLS = range(7)

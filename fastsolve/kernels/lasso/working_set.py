@@ -6,9 +6,10 @@ import numpy as np
 
 from fastsolve.arrays import Floats, Ints
 from fastsolve.kernels.jit import jit
-from fastsolve.kernels.lanes import LANES, aligned, fill, load, padded, store
+from fastsolve.kernels.lanes import LANES, load, padded, store
 from fastsolve.kernels.lasso import problem as data
 from fastsolve.kernels.lasso.problem import Problem
+from fastsolve.kernels.vectors import aligned, fill
 
 # Rows of `WorkingSet.table`, which has a column for each slot and zeros in its padding.
 COEF, EARLIER_COEF, EARLIER_GRADIENT = range(3)  # "earlier" is one penalty back along the path
