@@ -14,6 +14,7 @@ from fastsolve.kernels.lanes import (
     load_at,
     load_first,
     padded,
+    prefetch,
     splat,
     store,
     where_positive,
@@ -73,6 +74,7 @@ def read_row(c: Component, matrix: Floats, j: int, out: Floats) -> None:
     row, contiguous = variables[j] * c.data.deviations.size, variables[-1] - variables[0] < size
     for i in range(0, size, LANES):
         if contiguous:
+            prefetch(matrix, row + variables[0] + i + c.data.deviations.size)
             entries = load_first(matrix, row + variables[0] + i, size - i)
         else:
             entries = load_at(matrix, eight_offsets(variables, i, 1), row)

@@ -17,7 +17,7 @@ from fastsolve.kernels.graphical.certificate import (
 )
 from fastsolve.kernels.graphical.component import Component, component, mirror_lower
 from fastsolve.kernels.graphical.momentum import clip_if_definite, push
-from fastsolve.kernels.graphical.start import make_definite, start
+from fastsolve.kernels.graphical.start import make_definite, start, start_thresholded
 from fastsolve.kernels.graphical.structure import Data
 from fastsolve.kernels.graphical.sweep import BREAKDOWN, Pace, sweep
 from fastsolve.kernels.jit import jit
@@ -36,7 +36,7 @@ _PATIENCE = 100  # sweeps without progress that count as a stall
 def _first_trigger(c: Component, tol: float) -> float:
     """The change at which to check the gap. Extra digits cost a small component next to nothing."""
     size = c.variables.size
-    return float(2.0 * tol * size * min(1.0, (size / 100) ** 4) + 1e-24)
+    return float(2.5 * tol * size * min(1.0, (size / 100) ** 4) + 1e-24)
 
 
 @jit("step")
@@ -63,8 +63,9 @@ def _ascend_quickly(
         if change == BREAKDOWN:
             break
         rate = min(change / (last + 1e-300), 1.0) if sweeps > 1 else 1.0
-        if change * rate <= trigger or sweeps == budget:
-            found, trigger = _check(c, tol, change * rate)
+        ahead = change * max(rate, 0.03)
+        if ahead <= trigger or sweeps == budget:
+            found, trigger = _check(c, tol, ahead)
     return trigger == 0.0, found, sweeps
 
 
@@ -149,8 +150,19 @@ def solve_components(
     """
     for k in range(len(bounds)):
         c, nothing = component(data, order[bounds[k, 0] : bounds[k, 1]], workspace), guess[0][:0]
-        start(c, guess[0], guess[1])
-        converged, found, sweeps = _ascend_quickly(c, tol, min(max_iter, QUICK_SWEEPS), stop)
+        # A start that may not be definite is worth a try: it is usually a sweep ahead.
+        hopeful = guess[0].size == 0 and max_iter > 1 and start_thresholded(c)
+        sweeps = 0
+        while True:
+            if not hopeful:
+                start(c, guess[0], guess[1])
+            converged, found, more = _ascend_quickly(
+                c, tol, min(max_iter, QUICK_SWEEPS) - sweeps, stop
+            )
+            sweeps += more
+            if converged or not hopeful or sweeps == min(max_iter, QUICK_SWEEPS):
+                break
+            hopeful = False
         if not converged:
             if not clip_if_definite(c):
                 start(c, nothing, nothing)

@@ -16,10 +16,11 @@ from fastsolve.kernels.graphical.component import (
 )
 from fastsolve.kernels.graphical.sweep import BREAKDOWN, Pace, sweep
 from fastsolve.kernels.jit import jit
-from fastsolve.kernels.lanes import LANES, largest, load, splat, store
+from fastsolve.kernels.lanes import LANES, largest, load, splat, store, total, where_positive
 from fastsolve.kernels.stop import stop_requested
 from fastsolve.kernels.vectors import fill
 
+_MOST_NEIGHBOURS = 50  # on average, in a start that counts as sparse
 _SINGULAR = 1e-13  # an eigenvalue of a correlation matrix that rounding could have made
 
 
@@ -63,6 +64,26 @@ def start(c: Component, covariance: Floats, precision: Floats) -> None:
                 c.primal[row + i] = entry / c.vectors[SCALE, i] / c.vectors[SCALE, j]
     fill(c.dual[size * c.stride :], 0.0)
     mirror_lower(c, c.dual)
+
+
+@jit("step")
+def start_thresholded(c: Component) -> bool:
+    """Start from S shrunk to the nearest point to zero in the box. False if that is not sparse."""
+    size, kept = c.variables.size, splat(0.0)
+    for j in range(size):
+        read_box(c, j)
+        row = j * c.stride
+        for i in range(0, size, LANES):
+            sample = load(c.vectors[SAMPLE], i)
+            rest = max(splat(0.0), abs(sample) - load(c.vectors[LIMIT], i))
+            kept += where_positive(rest, splat(1.0), splat(0.0))
+            store(c.dual, row + i, where_positive(sample, rest, 0.0 - rest))
+            store(c.primal, row + i, splat(0.0))
+        c.dual[row + j] = c.primal[row + j] = 1.0
+        if total(kept) > _MOST_NEIGHBOURS * (j + 8):
+            return False
+    fill(c.dual[size * c.stride :], 0.0)
+    return True
 
 
 @jit("step")

@@ -22,7 +22,7 @@ from fastsolve.kernels.products import (
     eight_offsets,
     subtract_columns,
 )
-from fastsolve.kernels.vectors import aligned, fill, zeros
+from fastsolve.kernels.vectors import aligned, copy, fill, zeros
 
 
 class Columns(NamedTuple):
@@ -192,9 +192,9 @@ def _gather_dense(problem: Problem, features: Ints, first: int, columns: Columns
 
 
 @jit("step")
-def _gather_sparse(problem: Problem, features: Ints, columns: Columns) -> None:
+def _gather_sparse(problem: Problem, features: Ints, first: int, columns: Columns) -> None:
     design = problem.design
-    for slot in range(features.size):
+    for slot in range(first, features.size):
         j, start, stop = features[slot], columns.starts[slot], columns.starts[slot + 1]
         values, rows = columns.values[start:stop], columns.rows[start:stop]
         source = design.values[design.starts[j] : design.starts[j + 1]]
@@ -255,14 +255,18 @@ def with_layout(old: Columns, starts: Ints, entries_of_x: int) -> Columns:
 
 
 @jit("step")
-def gather(problem: Problem, features: Ints, origins: Ints, old: Floats, columns: Columns) -> None:
-    """Copy out `features`. The leading ones are in the values `old`, at slots `origins`."""
-    if columns.sparse:
-        _gather_sparse(problem, features, columns)
-        return
-    n = columns.length
+def gather(problem: Problem, features: Ints, origins: Ints, old: Columns, columns: Columns) -> None:
+    """Copy out `features`. The leading ones are in `old`, at slots `origins`, which ascend."""
     for slot in range(origins.size):
-        if origins[slot] != slot or columns.values.size != old.size:
-            for k in range(0, n, LANES):
-                store(columns.values, slot * n + k, load(old, origins[slot] * n + k))
-    _gather_dense(problem, features, origins.size, columns)
+        source, target = old.starts[origins[slot]], columns.starts[slot]
+        size = columns.starts[slot + 1] - target
+        if source != target or columns.values.size != old.values.size:
+            copy(old.values[source : source + size], columns.values[target:])
+            for e in range(size * columns.sparse):
+                columns.rows[np.uint64(target + e)] = old.rows[np.uint64(source + e)]
+        if columns.sparse:
+            columns.means[slot] = old.means[origins[slot]]
+    if columns.sparse:
+        _gather_sparse(problem, features, origins.size, columns)
+    else:
+        _gather_dense(problem, features, origins.size, columns)

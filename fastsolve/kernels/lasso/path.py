@@ -146,10 +146,13 @@ def _plan_round(problem: Problem, screen: Screen, ws: WorkingSet, job: _Job, spe
     support = 0
     for slot in range(ws.features.size):
         support += ws.table[COEF, slot] != 0.0
-    wanted = 1.5 * max(likely - support, 0) + 0.6 * support + 8 * (1 + state.failures)
-    most = n // 2 if problem.design.rows.size else min(2 * n // 3, p // 12)
+    # Short sparse columns are cheap insurance against a second round for a lone penalty.
+    is_sparse, alone = problem.design.layout == SPARSE, state.end == state.done + 1
+    spare = (1.8 if is_sparse and alone else 0.6) * support + 8 * (1 + state.failures)
+    wanted = 1.5 * max(likely - support, 0) + spare
+    most = n // 2 if is_sparse else min(2 * n // 3, p // 12)
     most = max(most, cheap, support)
-    if may_lead and state.end == state.done + 1 and first < state.checked:
+    if may_lead and alone and first < state.checked:
         # Precision is wasted on a working set that is sure to lack columns.
         state.leading |= likely - support > most
     return int(min(wanted, most))
@@ -281,12 +284,12 @@ def _move_in(
     old: WorkingSet,
     new: WorkingSet,
     held: int,
-    old_values: Floats,
+    old_columns: Columns,
     columns: Columns,
 ) -> None:
     origins = new.indices[MOVED, :held]
     carry_over(problem, screen.gradient, old, origins, new)
-    gather(problem, new.features, origins, old_values, columns)
+    gather(problem, new.features, origins, old_columns, columns)
 
 
 @jit("step")
@@ -335,8 +338,8 @@ def solve_path(
         old, ws = ws, working_set(count, vectors, ws.bundle)
         held, starts = assign_slots(screen, cut, old, ws, factor), np.empty(count + 1, np.int64)
         lay_out(problem, ws.features, starts)
-        old_values, columns = columns.values, with_layout(columns, starts, design.values.size)
-        _move_in(problem, screen, old, ws, held, old_values, columns)
+        old_columns, columns = columns, with_layout(columns, starts, design.values.size)
+        _move_in(problem, screen, old, ws, held, old_columns, columns)
         if warm:
             _start_from(problem, columns, ws, init, job)
             warm = False
