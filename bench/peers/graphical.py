@@ -20,9 +20,7 @@ def _scikit_learn(_: GraphicalCase) -> Method:
 
     def solve(case: GraphicalCase, tol: float) -> np.ndarray:
         try:
-            return graphical_lasso(case.S, case.alphas.item(), tol=tol, enet_tol=tol, max_iter=20)[
-                1
-            ]
+            return graphical_lasso(case.S, case.alphas.item(), tol=tol, enet_tol=tol)[1]
         except FloatingPointError:  # "the system is too ill-conditioned"
             return np.zeros_like(case.S)
 

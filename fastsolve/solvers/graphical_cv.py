@@ -13,7 +13,13 @@ from fastsolve.results import warn_unconverged
 from fastsolve.solvers.covariance import MATRICES, NO_MATRIX, variable
 from fastsolve.solvers.cross_validation import Fold, Selection, best_index, make_folds, select
 from fastsolve.solvers.graph import Graph
-from fastsolve.solvers.graphical import Settings, alpha_max, check_settings, solve, solve_along
+from fastsolve.solvers.graphical_driver import (
+    Settings,
+    alpha_max,
+    check_settings,
+    solve,
+    solve_along,
+)
 from fastsolve.solvers.penalties import check_grid, descending
 
 

@@ -29,6 +29,7 @@ LINEAR, LOG_DET, GAP, N_ITER, STATUS = range(5)
 CONVERGED, UNFINISHED, NO_SOLUTION = range(3)
 
 QUICK_SWEEPS = 40
+_NONE = Certificate(0.0, 0.0, -math.inf, math.inf, 0.0)
 _PATIENCE = 100  # sweeps without progress that count as a stall
 
 
@@ -55,7 +56,7 @@ def _ascend_quickly(
 ) -> tuple[bool, Certificate, int]:
     """Returns whether the gap is small enough, the last certificate, and the sweeps taken."""
     size, sweeps, trigger = c.variables.size, 0, _first_trigger(c, tol)
-    change, rate, found = 1.0 * size, 0.0, Certificate(0.0, 0.0, -math.inf, math.inf, 0.0)
+    change, rate, found = 1.0 * size, 0.0, _NONE
     while trigger > 0.0 and sweeps < budget and not stop_requested(stop):
         slack = min(0.015 * math.sqrt(change / size), 0.008)
         pace = Pace(slack, 0.4 if sweeps > 1 and rate > 0.02 else 0.0, False)
@@ -76,7 +77,7 @@ def _ascend_surely(
     """The same from a definite, feasible W, with exact columns and momentum."""
     previous, sweeps, idle, streak = aligned(c.dual.size), 0, 0, 0.0
     copy(c.dual, previous)
-    trigger, found = _first_trigger(c, tol), Certificate(0.0, 0.0, -math.inf, math.inf, 0.0)
+    trigger, found = _first_trigger(c, tol), _NONE
     best = value = shifted_log_det(c, c.dual, 0.0)
     while trigger > 0.0 and sweeps < budget and idle < _PATIENCE and not stop_requested(stop):
         weight = streak / (streak + 3.0)
@@ -110,6 +111,32 @@ def _salvage(c: Component) -> Certificate:
     snapped = certify(c, True).gap
     found = certify(c, False)
     return certify(c, True) if snapped < found.gap else found
+
+
+@jit("allocating")
+def _solve(
+    c: Component, guess: tuple[Floats, Floats], tol: float, max_iter: int, stop: StopFlag
+) -> tuple[Certificate, int]:
+    """Return the certificate, whose gap is inf if there is no solution, and the sweeps taken."""
+    # A start that may not be definite is worth a try: it is usually a sweep ahead.
+    hopeful = guess[0].size == 0 and max_iter > 1 and start_thresholded(c)
+    sweeps, quick = 0, min(max_iter, QUICK_SWEEPS)
+    while True:
+        if not hopeful:
+            start(c, guess[0], guess[1])
+        converged, found, more = _ascend_quickly(c, tol, quick - sweeps, stop)
+        sweeps += more
+        if converged or stop_requested(stop):
+            return found, sweeps
+        if not hopeful or sweeps == quick:
+            break
+        hopeful = False
+    if not clip_if_definite(c):
+        start(c, guess[0][:0], guess[1][:0])
+        if not make_definite(c, stop):
+            return _NONE, sweeps
+    converged, found, more = _ascend_surely(c, tol, max_iter - sweeps, stop)
+    return found if converged or stop_requested(stop) else _salvage(c), sweeps + more
 
 
 @jit("step")
@@ -149,34 +176,13 @@ def solve_components(
     `guess` and `out` are each a covariance and a precision; an empty guess starts cold.
     """
     for k in range(len(bounds)):
-        c, nothing = component(data, order[bounds[k, 0] : bounds[k, 1]], workspace), guess[0][:0]
-        # A start that may not be definite is worth a try: it is usually a sweep ahead.
-        hopeful = guess[0].size == 0 and max_iter > 1 and start_thresholded(c)
-        sweeps = 0
-        while True:
-            if not hopeful:
-                start(c, guess[0], guess[1])
-            converged, found, more = _ascend_quickly(
-                c, tol, min(max_iter, QUICK_SWEEPS) - sweeps, stop
-            )
-            sweeps += more
-            if converged or not hopeful or sweeps == min(max_iter, QUICK_SWEEPS):
-                break
-            hopeful = False
-        if not converged:
-            if not clip_if_definite(c):
-                start(c, nothing, nothing)
-                if not make_definite(c, stop):
-                    report[k, STATUS] = NO_SOLUTION
-                    return
-            converged, found, more = _ascend_surely(c, tol, max_iter - sweeps, stop)
-            found, sweeps = found if converged else _salvage(c), sweeps + more
-        if stop_requested(stop):
+        c = component(data, order[bounds[k, 0] : bounds[k, 1]], workspace)
+        found, sweeps = _solve(c, guess, tol, max_iter, stop)
+        if found.gap == math.inf or stop_requested(stop):
+            report[k, STATUS] = NO_SOLUTION
             return
         shift = _write_out(c, out[1], out[0])
         report[k, LINEAR], report[k, LOG_DET] = found.linear, found.log_det + shift
         report[k, GAP], report[k, N_ITER] = found.gap, sweeps
         passed = found.gap <= tol * c.variables.size + found.rounding
-        report[k, STATUS] = (
-            CONVERGED if passed else UNFINISHED if found.gap < math.inf else NO_SOLUTION
-        )
+        report[k, STATUS] = CONVERGED if passed else UNFINISHED

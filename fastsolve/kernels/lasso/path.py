@@ -5,7 +5,6 @@ over X. Those that fail come back in the next round, with the columns that they 
 """
 
 import math
-from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,7 +12,7 @@ from fastsolve.arrays import Floats, StopFlag
 from fastsolve.kernels.cholesky import Factor, copy_factor, empty_factor
 from fastsolve.kernels.design import SPARSE
 from fastsolve.kernels.jit import jit
-from fastsolve.kernels.lanes import LANES, any_above, load, splat
+from fastsolve.kernels.lanes import LANES
 from fastsolve.kernels.lasso.certificate import Goal
 from fastsolve.kernels.lasso.columns import (
     Columns,
@@ -25,21 +24,10 @@ from fastsolve.kernels.lasso.columns import (
     with_layout,
 )
 from fastsolve.kernels.lasso.costs import largest_factor
+from fastsolve.kernels.lasso.planning import REACH, STATE, Job, plan_round
 from fastsolve.kernels.lasso.problem import INVERSE_NORM, Problem
-from fastsolve.kernels.lasso.restricted import (
-    HISTORY,
-    NEEDS_ROOM,
-    STALLED,
-    Allowance,
-    solve_restricted,
-)
-from fastsolve.kernels.lasso.screening import (
-    Screen,
-    empty_screen,
-    flag_violators,
-    forecast,
-    start_screen,
-)
+from fastsolve.kernels.lasso.restricted import NEEDS_ROOM, STALLED, Allowance, solve_restricted
+from fastsolve.kernels.lasso.screening import Screen, empty_screen, start_screen
 from fastsolve.kernels.lasso.selection import assign_slots, shortlist
 from fastsolve.kernels.lasso.solutions import (
     CONVERGED,
@@ -79,83 +67,9 @@ from fastsolve.kernels.products import add_multiple, dot
 from fastsolve.kernels.stop import stop_requested
 from fastsolve.kernels.vectors import copy, fill, zeros
 
-_REACH = 0.5  # a round spans penalties down to this share of its first
 _LOOSE = 0.1  # the tolerance at a penalty that only leads the way to a requested one
 _MOST_STALLS = 4  # failed checks that no outside column explains, before giving up on a penalty
 _UNASKED_FACTOR = 768  # columns that the factor has room for without asking
-
-# The driver's place on the path. Penalty number t lives in lane t % LANES.
-_STATE = np.dtype(
-    [
-        ("history", HISTORY),
-        ("done", "i8"),  # penalties recorded
-        ("solved", "i8"),  # penalties tried; those past `done` have a point saved in their lane
-        ("end", "i8"),  # of this round's penalties
-        ("leading", "i8"),  # the round only leads the way to the next penalty
-        ("failures", "i8"),  # rounds since a penalty was last recorded
-        ("capacity", "i8"),  # the most columns that the factor may hold for now
-        ("horizon", "f8"),  # the round's last penalty
-        ("checked", "f8"),  # the penalties of the screen's two gradients
-        ("earlier", "f8"),
-        ("approach", "f8"),  # the share of `checked` that a leading round goes down to
-    ]
-)
-
-
-class _Job(NamedTuple):
-    alphas: Floats
-    tol: float
-    max_iter: int
-    target_norm: float
-    state: Any  # one _STATE
-    lanes: Floats
-    duals: Floats  # a bundle: the solver's residual at each penalty of the round
-    stop: StopFlag
-
-
-@jit("step")
-def _rank_for(problem: Problem, screen: Screen, state: Any, horizon: float) -> int:
-    state.horizon, last_step = horizon, state.earlier - state.checked
-    stride = min((state.checked - horizon) / last_step, 2.0) if last_step > 0.0 else 0.0
-    shrink = horizon / state.checked if state.checked > 0.0 else 1.0
-    return forecast(problem, screen, stride, shrink, horizon)
-
-
-@jit("step")
-def _plan_round(problem: Problem, screen: Screen, ws: WorkingSet, job: _Job, spent: float) -> int:
-    """Choose the round's penalties and rank the columns; return how many new ones to take."""
-    state, alphas, n, p = job.state[0], job.alphas, problem.rows.size, problem.design.n_columns
-    first, state.end = alphas[state.done], state.done + 1
-    while state.end < min(state.done + LANES, alphas.size) and alphas[state.end] >= _REACH * first:
-        state.end += 1
-    likely = _rank_for(problem, screen, state, alphas[state.end - 1])
-
-    # So many columns cost no more than another round's bookkeeping.
-    cheap = 16 + 4000 // n
-    # Solving far below the last penalty would fill the support with columns that do not belong.
-    lead = state.approach * state.checked
-    crowded = likely > 2 * max(n, cheap) or (likely > max(n, 50) and first < 0.03 * state.checked)
-    crowded = crowded and 0.0 < first < 0.7 * lead
-    may_lead = state.solved == state.done and spent + 1 < job.max_iter
-    state.leading = crowded and may_lead
-    if state.leading:
-        state.end, likely = state.done + 1, _rank_for(problem, screen, state, lead)
-    if any_above(load(job.lanes[OUTSIDE], 0), splat(1.0)):
-        flag_violators(problem, screen, job.lanes[ALPHA])
-
-    support = 0
-    for slot in range(ws.features.size):
-        support += ws.table[COEF, slot] != 0.0
-    # Short sparse columns are cheap insurance against a second round for a lone penalty.
-    is_sparse, alone = problem.design.layout == SPARSE, state.end == state.done + 1
-    spare = (1.8 if is_sparse and alone else 0.6) * support + 8 * (1 + state.failures)
-    wanted = 1.5 * max(likely - support, 0) + spare
-    most = n // 2 if is_sparse else min(2 * n // 3, p // 12)
-    most = max(most, cheap, support)
-    if may_lead and alone and first < state.checked:
-        # Precision is wasted on a working set that is sure to lack columns.
-        state.leading |= likely - support > most
-    return int(min(wanted, most))
 
 
 @jit("step")
@@ -166,9 +80,7 @@ def _force_in(problem: Problem, screen: Screen, init: Floats) -> None:
 
 
 @jit("step")
-def _start_from(
-    problem: Problem, columns: Columns, ws: WorkingSet, init: Floats, job: _Job
-) -> None:
+def _start_from(problem: Problem, columns: Columns, ws: WorkingSet, init: Floats, job: Job) -> None:
     """Adopt the user's starting point, unless zero is a better one."""
     coef, change, residual = ws.table[COEF], ws.vectors[CHANGE], ws.vectors[RESIDUAL]
     count, penalty = ws.features.size, 0.0
@@ -185,7 +97,7 @@ def _start_from(
 
 @jit("step")
 def _solve_round(
-    problem: Problem, columns: Columns, ws: WorkingSet, factor: Factor, job: _Job, report: Floats
+    problem: Problem, columns: Columns, ws: WorkingSet, factor: Factor, job: Job, report: Floats
 ) -> None:
     state, lanes, residual = job.state[0], job.lanes, ws.vectors[RESIDUAL, : columns.length]
     history = state.history
@@ -220,7 +132,7 @@ def _solve_round(
 
 
 @jit("step")
-def _record_round(problem: Problem, ws: WorkingSet, job: _Job, out: Solutions) -> None:
+def _record_round(problem: Problem, ws: WorkingSet, job: Job, out: Solutions) -> None:
     """Record the leading penalties that passed, or that can be taken no further."""
     state, lanes, spare = job.state[0], job.lanes, ws.vectors[CHANGE, : job.duals.size // LANES]
     state.solved, state.failures = max(state.solved, state.end), state.failures + 1
@@ -249,7 +161,7 @@ def _run_round(
     ws: WorkingSet,
     factor: Factor,
     screen: Screen,
-    job: _Job,
+    job: Job,
     out: Solutions,
 ) -> None:
     state = job.state[0]
@@ -260,11 +172,11 @@ def _run_round(
     if not state.leading:
         _record_round(problem, ws, job, out)
     elif job.lanes[OUTSIDE, last_lane] > 1.0:
-        state.approach = _REACH
+        state.approach = REACH
     elif state.history.turnover < 8:
         state.approach = max(state.approach**2, 0.02)  # the support has settled: stride out
     else:
-        state.approach = _REACH**2
+        state.approach = REACH**2
 
 
 @jit("step")
@@ -293,12 +205,12 @@ def _move_in(
 
 
 @jit("step")
-def _begin(problem: Problem, screen: Screen, ws: WorkingSet, job: _Job, warm: bool) -> None:
+def _begin(problem: Problem, screen: Screen, ws: WorkingSet, job: Job, warm: bool) -> None:
     state, top = job.state[0], start_screen(problem, screen)
     copy(problem.target, ws.vectors[RESIDUAL])
     first = job.alphas[0] if warm else max(top, job.alphas[0])
     state.checked = state.earlier = state.history.alpha = first
-    state.approach, state.capacity, state.history.fresh = _REACH, _UNASKED_FACTOR, not warm
+    state.approach, state.capacity, state.history.fresh = REACH, _UNASKED_FACTOR, not warm
 
 
 @jit("entry")
@@ -317,12 +229,12 @@ def solve_path(
     n, screen = columns.length, empty_screen(problem.table.shape[1])
     vectors = zeros(3 * (n + LANES)).reshape((3, n + LANES))
     ws = working_set(0, vectors, zeros(LANES * max(n, design.n_rows)))
-    job = _Job(
+    job = Job(
         alphas,
         tol,
         max_iter,
         math.sqrt(dot(problem.target, 0, problem.target, n)),
-        np.zeros(1, _STATE),
+        np.zeros(1, STATE),
         zeros(LANE_ROWS * LANES).reshape((LANE_ROWS, LANES)),
         zeros(LANES * n),
         stop,
@@ -331,7 +243,7 @@ def solve_path(
 
     while job.state[0].done < alphas.size and not stop_requested(stop):
         state = job.state[0]
-        quota = _plan_round(problem, screen, ws, job, out.report[state.done, N_ITER])
+        quota = plan_round(problem, screen, ws, job, out.report[state.done, N_ITER])
         if warm:
             _force_in(problem, screen, init)
         cut, count = shortlist(screen, ws, factor, quota, state.failures > 2, job.target_norm)
