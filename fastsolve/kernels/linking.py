@@ -2,7 +2,8 @@
 
 Numba optimises each function, with everything it calls, and generates machine code for it. A leaf
 five calls deep is thus compiled six times. Kernels that only other kernels call need none of
-that: here they stay as LLVM IR until an entry point links them in, which halves the cold start.
+that: here they stay as LLVM IR until an entry point links them in, which cuts the cold start
+by about a third.
 """
 
 from typing import Any
