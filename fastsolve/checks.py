@@ -59,6 +59,13 @@ def flag(value: Any, name: str) -> bool:
     return bool(value)
 
 
+def choice(value: Any, name: str, options: tuple[str, ...]) -> str:
+    if not isinstance(value, str) or value not in options:
+        *others, last = (f'"{option}"' for option in options)
+        raise ValueError(f"{name} must be {', '.join(others)} or {last}, not {value!r}")
+    return value
+
+
 def worker_count(workers: Any) -> int:
     return default_workers() if workers is None else integer(workers, "workers")
 

@@ -38,8 +38,7 @@ def lda_limit(d: int, n0: int, n1: int, gamma: Any, *, covariance: str = "known"
     0.21929
     """
     d, n0, n1 = checks.integer(d, "d"), checks.integer(n0, "n0"), checks.integer(n1, "n1")
-    if covariance not in ("known", "pooled", "diagonal"):
-        raise ValueError(f'covariance must be "known", "pooled" or "diagonal", not {covariance!r}')
+    checks.choice(covariance, "covariance", ("known", "pooled", "diagonal"))
     kept = 1 - d / (n0 + n1) if covariance == "pooled" else 1.0
     if kept <= 0:
         raise ValueError("the pooled limit needs d below n0 + n1")

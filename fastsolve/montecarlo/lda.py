@@ -42,8 +42,7 @@ def check_experiment(
         checks.integer(n0, "n0", high=_LARGEST_SIZE),
         checks.integer(n1, "n1", high=_LARGEST_SIZE),
     )
-    if not isinstance(covariance, str) or covariance not in _COVARIANCES:
-        raise ValueError(f'covariance must be "known", "pooled" or "diagonal", not {covariance!r}')
+    checks.choice(covariance, "covariance", tuple(_COVARIANCES))
     experiment = Experiment(
         d,
         n0,

@@ -153,8 +153,7 @@ def graphical_lasso_cv(
     settings = check_settings(X, penalize_diagonal, tol, max_iter, workers)
     rows, grid = _check_rows(X, settings.names), check_grid(alphas, eps)
     (n, p), gamma = rows.shape, checks.number(gamma, "gamma")
-    if criterion not in ("likelihood", "ebic"):
-        raise ValueError(f'criterion must be "likelihood" or "ebic", not {criterion!r}')
+    checks.choice(criterion, "criterion", ("likelihood", "ebic"))
     folds = make_folds(cv, np.ones(n), seed) if criterion == "likelihood" else []
     at_once = max(1, min(settings.workers, len(folds)))
     checks.require_memory(

@@ -64,15 +64,23 @@ def _violation(block: Block, count: int) -> float:
 
 
 @jit("step")
-def _descend(block: Block, count: int, inverse_diagonal: float) -> None:
+def _descend(block: Block, count: int) -> None:
+    """One sweep of coordinate descent. G has a unit diagonal."""
     coef, gradient, thresholds = block.table[COEF], block.table[GRADIENT], block.table[THRESHOLD]
     for i in range(count):
         old = coef[i]
-        free, threshold = old + gradient[i] * inverse_diagonal, thresholds[i] * inverse_diagonal
+        free, threshold = old + gradient[i], thresholds[i]
         new = free - max(min(free, threshold), -threshold)
         if new != old:
             add_multiple(block.gram, i * padded(count), old - new, gradient, padded(count))
             coef[i] = new
+
+
+@jit("inline")
+def _set_sign(table: Floats, i: int) -> None:
+    """A coefficient at zero takes the sign of its gradient."""
+    coef = table[COEF, i]
+    table[_SIGN, i] = math.copysign(1.0, coef if coef != 0.0 else table[GRADIENT, i])
 
 
 @jit("step")
@@ -82,18 +90,12 @@ def _admit(block: Block, count: int, tolerance: float) -> bool:
     end = factor.size[0]
     fill(table[_SIGN, :count], 0.0)
     for i in factor.members[:end]:
-        table[_SIGN, i] = math.copysign(
-            1.0, table[COEF, i] if table[COEF, i] != 0.0 else table[GRADIENT, i]
-        )
+        _set_sign(table, i)
     for i in range(count):
-        coef, gradient = table[COEF, i], table[GRADIENT, i]
-        if table[_SIGN, i] == 0.0 and (
-            coef != 0.0 or abs(gradient) - table[THRESHOLD, i] > tolerance
-        ):
-            table[_SIGN, i], factor.members[end] = (
-                math.copysign(1.0, coef if coef != 0.0 else gradient),
-                i,
-            )
+        violates = abs(table[GRADIENT, i]) - table[THRESHOLD, i] > tolerance
+        if table[_SIGN, i] == 0.0 and (table[COEF, i] != 0.0 or violates):
+            _set_sign(table, i)
+            factor.members[end] = i
             end += 1
     while factor.size[0] < end:
         size = factor.size[0]
@@ -117,7 +119,7 @@ def solve_block(block: Block, count: int, tolerance: float, careful: bool, stop:
     for _ in range(0 if careful else 3 + count // 12):
         if _violation(block, count) <= tolerance:
             return True
-        _descend(block, count, 1.0 / block.gram[0])
+        _descend(block, count)
 
     factor.size[0], point = 0, SignedPoint(table[COEF], table[_SIGN], table[THRESHOLD], 0.0)
     best, idle = math.inf, 0

@@ -9,7 +9,7 @@ from fastsolve.kernels.design import SPARSE
 from fastsolve.kernels.jit import jit
 from fastsolve.kernels.lanes import LANES, any_above, load, splat
 from fastsolve.kernels.lasso.problem import Problem
-from fastsolve.kernels.lasso.restricted import HISTORY
+from fastsolve.kernels.lasso.restricted import HISTORY, path_stride
 from fastsolve.kernels.lasso.screening import Screen, flag_violators, forecast
 from fastsolve.kernels.lasso.verification import ALPHA, OUTSIDE
 from fastsolve.kernels.lasso.working_set import COEF, WorkingSet
@@ -49,8 +49,7 @@ class Job(NamedTuple):
 
 @jit("step")
 def _rank_for(problem: Problem, screen: Screen, state: Any, horizon: float) -> int:
-    state.horizon, last_step = horizon, state.earlier - state.checked
-    stride = min((state.checked - horizon) / last_step, 2.0) if last_step > 0.0 else 0.0
+    state.horizon, stride = horizon, path_stride(state.earlier, state.checked, horizon)
     shrink = horizon / state.checked if state.checked > 0.0 else 1.0
     return forecast(problem, screen, stride, shrink, horizon)
 

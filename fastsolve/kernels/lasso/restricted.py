@@ -232,6 +232,12 @@ def _finish(
     return STALLED if history.idle > _PATIENCE else FINISHED
 
 
+@jit("inline")
+def path_stride(earlier: float, last: float, ahead: float) -> float:
+    """How far to extrapolate to the penalty `ahead`, in units of the path's last step."""
+    return min((last - ahead) / (earlier - last), 2.0) if earlier > last else 0.0
+
+
 @jit("step")
 def _forecast_gradient(ws: WorkingSet, stride: float) -> None:
     """Extrapolate the gradient into SCRATCH, to tell which columns are about to enter."""
@@ -267,8 +273,8 @@ def solve_restricted(
 
     stride, turnover = 0.0, 0.5 * (ws.features.size - census.support)
     if allowance.on_path:
-        turnover, last_step = history.turnover, history.earlier_alpha - history.alpha
-        stride = min((history.alpha - goal.alpha) / last_step, 2.0) if last_step > 0.0 else 0.0
+        turnover = history.turnover
+        stride = path_stride(history.earlier_alpha, history.alpha, goal.alpha)
     digits = -math.log10(min(goal.tol, 1.0) + ROUNDING)
     # Dense columns are usually correlated, which slows descent; along a path the factor is reused.
     per_digit = 1.0 if columns.sparse else 10.0 if allowance.on_path else 3.0
