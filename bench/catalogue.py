@@ -1,7 +1,9 @@
 """Every workload, by key."""
 
-from bench import graphical, lasso, lda
+from bench import graphical, lasso, lda, logistic, proximal, pursuit
 
 WORKLOADS = {
-    workload.key: workload for family in (lasso, graphical, lda) for workload in family.WORKLOADS
+    workload.key: workload
+    for family in (lasso, logistic, proximal, pursuit, graphical, lda)
+    for workload in family.WORKLOADS
 }

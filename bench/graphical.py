@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 
 import fastsolve as fs
-from bench import problems, references
+from bench import problems
 from bench.peers.graphical import GLASSO_FAST, PEERS, GraphicalCase
+from bench.references import graphical as references
 from bench.workload import Method, Workload
 
 

@@ -7,15 +7,16 @@ import numpy as np
 from scipy import sparse
 
 import fastsolve as fs
-from bench import problems, references
+from bench import problems
 from bench.peers.lasso import DENSE_ONLY, PEERS, LassoCase
 from bench.problems import gaussian, real_regression
+from bench.references import regression as references
 from bench.workload import Method, Workload
 
 Make = Callable[[int], LassoCase]
 
 
-def _case(data: problems.Data, shares: Any) -> LassoCase:
+def centred_case(data: problems.Data, shares: Any) -> LassoCase:
     X, y = data
     if not sparse.issparse(X):
         X, y = np.asfortranarray(X - X.mean(axis=0)), y - y.mean()
@@ -23,7 +24,7 @@ def _case(data: problems.Data, shares: Any) -> LassoCase:
 
 
 def _path(data: problems.Data, last_share: float) -> LassoCase:
-    return _case(data, np.geomspace(1, last_share, 100))
+    return centred_case(data, np.geomspace(1, last_share, 100))
 
 
 def _validation(case: LassoCase, seed: int, count: int = 5) -> LassoCase:
@@ -64,7 +65,7 @@ def _ours(case: LassoCase) -> Method:
     return Method(_solve, _coefs, None if case.folds is None else _validate)
 
 
-def _scorer(case: LassoCase) -> Callable[[np.ndarray], float]:
+def scorer(case: LassoCase) -> Callable[[np.ndarray], float]:
     """Score against a dual bound that the harness works out, so that it holds whoever is right."""
     data = case.X, case.y, case.alphas
     bounds = references.lasso_lower_bounds(*data, _coefs(case, _solve(case, 1e-11)))
@@ -83,7 +84,7 @@ def _workload(
 ) -> Workload:
     names = sorted(PEERS, key=lambda name: name != first)
     peers = {name: PEERS[name] for name in names if not (is_sparse and name in DENSE_ONLY)}
-    return Workload(f"lasso-{key}", title, target, make, _ours, _scorer, peers)
+    return Workload(f"lasso-{key}", title, target, make, _ours, scorer, peers)
 
 
 def _wide(seed: int) -> LassoCase:
@@ -103,14 +104,14 @@ WORKLOADS = [
         "tiny",
         "LASSO, 50×100",
         3,
-        lambda seed: _case(gaussian(50, 100, 10, seed=seed), 0.1),
+        lambda seed: centred_case(gaussian(50, 100, 10, seed=seed), 0.1),
         "pycasso",
     ),
     _workload(
         "single",
         "LASSO, 600×8000, about 500 nonzeros",
         3,
-        lambda seed: _case(gaussian(600, 8000, 200, seed=seed), 0.04),
+        lambda seed: centred_case(gaussian(600, 8000, 200, seed=seed), 0.04),
         "celer",
     ),
     _workload("wide", "LASSO path, 400×12000, correlation 0.6", 6, _wide, "adelie"),
@@ -133,7 +134,7 @@ WORKLOADS = [
         "text",
         "LASSO, sparse text, 1M entries",
         2,
-        lambda seed: _case(_text(seed), 0.009),
+        lambda seed: centred_case(_text(seed), 0.009),
         "glmnet",
         True,
     ),

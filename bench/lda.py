@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 import fastsolve as fs
-from bench import references
+from bench.references import lda as references
 from bench.workload import Entrant, Method, Workload, local
 
 TRIALS = 5000

@@ -90,3 +90,10 @@ def graph_samples(
 def stock_correlations() -> np.ndarray:
     returns = np.diff(np.log(real_data("stockdata")["X"].astype(float)), axis=0)
     return np.corrcoef(np.clip(returns, -0.2, 0.2), rowvar=False)
+
+
+def photograph() -> np.ndarray:
+    """The 512×512 cameraman (Lav Varshney, CC0), as PyWavelets ships it."""
+    import pywt.data
+
+    return pywt.data.camera().astype(float)

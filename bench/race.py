@@ -48,9 +48,8 @@ def race(workload: Workload, seed: int, known: dict[str, float] | None) -> Row:
         if known is not None:
             if name not in known:
                 continue
-            entrant = entrant._replace(
-                tolerances=tuple(t for t in entrant.tolerances if t <= known[name])
-            )
+            first = entrant.tolerances.index(known[name])
+            entrant = entrant._replace(tolerances=entrant.tolerances[first:])
         peers[name] = finish(entrant, *score, limit)
         if peers[name].status == "ok":
             limit = min(limit, workload.patience * peers[name].solve_seconds)

@@ -23,7 +23,8 @@ class Finish(NamedTuple):
 
     def __str__(self) -> str:
         if self.status == "ok":
-            return duration(self.seconds) + (f" at {self.tol:.0e}" if self.tol else "")
+            need = f" in {self.tol:.0f} iterations" if self.tol > 1 else f" at {self.tol:.0e}"
+            return duration(self.seconds) + (need if self.tol else "")
         return f"over {duration(self.seconds)}" if self.status == "too slow" else self.status
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from fastsolve.arrays import Floats
+from fastsolve.arrays import Floats, Ints
 from fastsolve.parallel import default_workers
 
 Matrix = Any  # a contiguous float64 array, or a canonical float64 CSC array
@@ -179,3 +179,87 @@ def column_names(value: Any) -> tuple[Any, ...] | None:
     """A DataFrame's column labels."""
     labels = getattr(value, "columns", None)
     return None if labels is None else tuple(labels)
+
+
+def is_operator(value: Any) -> bool:
+    return hasattr(value, "matvec")
+
+
+def is_complex(value: Any) -> bool:
+    """Whether an array, a list, a DataFrame, a sparse matrix or an operator is complex."""
+    if isinstance(getattr(value, "dtype", None), np.dtype):
+        return bool(value.dtype.kind == "c")
+    try:
+        return np.iscomplexobj(value)
+    except ValueError:  # ragged, which the check that follows explains
+        return False
+
+
+def complex_array(value: Any, name: str) -> Any:
+    """`real_array` for finite values that may be complex."""
+    array = value if isinstance(value, np.ndarray) else np.asarray(value)
+    real, imaginary = real_array(array.real, name), real_array(array.imag, name)
+    require_finite(real, name)
+    require_finite(imaginary, name)
+    return real + 1j * imaginary
+
+
+def linear_map(value: Any, name: str) -> Any:
+    """A real `matrix`, or a SciPy `LinearOperator` for an operator or a complex matrix."""
+    if not is_operator(value) and not is_complex(value):
+        return matrix(value, name)
+    from scipy.sparse import linalg  # slow to import, and seldom needed
+
+    if sparse.issparse(value):
+        real, imaginary = matrix(value.real, name), matrix(value.imag, name)
+        require_finite_matrix(real, name)
+        require_finite_matrix(imaginary, name)
+        value = real + 1j * imaginary
+    elif not is_operator(value):
+        value = complex_array(value, name)
+    if len(value.shape) != 2 or 0 in value.shape:
+        raise ValueError(f"{name} must be 2-D and not empty, but has shape {value.shape}")
+    return linalg.aslinearoperator(value)
+
+
+def matrix_shape(shape: Any, size: int) -> tuple[int, int]:
+    if np.shape(shape) != (2,) or math.prod(integer(side, "shape") for side in shape) != size:
+        raise ValueError(f"shape must be the rows and columns of {size} entries, not {shape!r}")
+    return int(shape[0]), int(shape[1])
+
+
+def label_codes(values: Any, name: str) -> tuple[Any, Ints]:
+    """The distinct labels in ascending order, and each value's position among them."""
+    array = np.asarray(values)
+    try:
+        if not (array != array).any():
+            return np.unique(array, return_inverse=True)
+    except TypeError:
+        pass
+    raise ValueError(f"{name} has labels that are missing or of mixed types")
+
+
+def labels(y: Any, n: int, one_per: str, weights: Floats, binary: bool) -> tuple[Any, Ints]:
+    """The classes of `y` in ascending order, and each row's position among them."""
+    if isinstance(y, np.ma.MaskedArray) and np.ma.is_masked(y):
+        raise ValueError("y has masked entries; drop those rows first")
+    array = np.asarray(y)
+    if array.shape not in ((n,), (n, 1)):
+        raise ValueError(
+            f"y must have one label for each {one_per}, {n} in all, but has shape {array.shape}"
+        )
+    if array.dtype.kind == "c":
+        raise TypeError("y must hold labels, not complex numbers")
+    if array.dtype.kind == "f":
+        require_finite(array, "y")
+    classes, codes = label_codes(array.ravel(), "y")
+    seen = np.unique(codes[weights > 0]).size if weights.size else classes.size
+    if seen < 2:
+        raise ValueError(
+            "y has only one class" + " with any weight" * (classes.size > 1) + ", and needs two"
+        )
+    if binary and classes.size > 2:
+        raise ValueError(
+            f'y must have two classes, not {classes.size}; fista with loss="multinomial" takes more'
+        )
+    return classes, codes

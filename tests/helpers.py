@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 from scipy import sparse
 
-from bench.references import ElasticNet
+from bench.references.regression import ElasticNet
 
 ROOT = Path(__file__).parents[1]
 STORAGES = {"C": np.ascontiguousarray, "F": np.asfortranarray, "csc": sparse.csc_array}

@@ -9,7 +9,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import linalg, sparse
 
 import fastsolve as fs
-from bench import problems, references
+from bench import problems
+from bench.references import graphical as references
 
 
 def covariance(n, p, seed=0):

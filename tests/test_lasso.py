@@ -8,8 +8,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import optimize, sparse
 
 import fastsolve as fs
-from bench import problems, references
-from bench.references import ElasticNet
+from bench import problems
+from bench.references import regression as references
+from bench.references.regression import ElasticNet
 from tests.helpers import STORAGES, kkt_violation, regression
 
 OPTIONS = {

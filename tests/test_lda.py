@@ -4,7 +4,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
 import fastsolve as fs
-from bench import references
+from bench.references import lda as references
 from fastsolve import theory
 
 RULES = [

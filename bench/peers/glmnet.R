@@ -6,10 +6,12 @@ X <- read_array("X")
 y <- read_array("y")
 alphas <- read_array("alphas")
 folds <- read_array("folds")
-sparse <- inherits(X, "Matrix")
+logistic <- !is.null(read_array("logistic"))
+intercept <- logistic || inherits(X, "Matrix")
+family <- if (logistic) "binomial" else "gaussian"
 
 fit <- function(X, y, alphas, tol) {
-  glmnet(X, y, lambda = alphas, thresh = tol, standardize = FALSE, intercept = sparse, maxit = 1e7)
+  glmnet(X, y, family, lambda = alphas, thresh = tol, standardize = FALSE, intercept = intercept, maxit = 1e7)
 }
 
 if (is.matrix(y)) {

@@ -1,4 +1,4 @@
-"""LASSO peers. Dense cases arrive centred and column-major, so only sparse ones need an intercept.
+"""Regression peers. Dense LASSO cases arrive centred and column-major, and need no intercept.
 
 Run as a program, this module is the worker for adelie's own environment.
 """
@@ -25,6 +25,7 @@ class LassoCase(NamedTuple):
     y: np.ndarray
     alphas: np.ndarray
     folds: np.ndarray | None = None
+    logistic: bool | None = None
 
 
 def _dense(_: LassoCase, coefs: Any) -> np.ndarray:
@@ -139,12 +140,16 @@ def _adelie(case: LassoCase) -> Method:
     def path(X: Any, y: np.ndarray, alphas: np.ndarray, tol: float) -> Any:
         options = {"tol": tol, "early_exit": False, "progress_bar": False, "n_threads": _threads()}
         is_sparse = sparse.issparse(X)
+        design = adelie.matrix.sparse(X) if is_sparse else X
+        if case.logistic:
+            glm, outer = adelie.glm.binomial(y), {"irls_tol": tol}
+            return adelie.grpnet(design, glm, lmda_path=alphas, **outer, **options).betas
         if not is_sparse and X.shape[0] > 3 * X.shape[1]:
             gram = np.asfortranarray(X.T @ X / len(y))
             return adelie.solver.gaussian_cov(
                 gram, X.T @ y / len(y), lmda_path=alphas, **options
             ).betas
-        design, glm = adelie.matrix.sparse(X) if is_sparse else X, adelie.glm.gaussian(y)
+        glm = adelie.glm.gaussian(y)
         return adelie.grpnet(design, glm, lmda_path=alphas, intercept=is_sparse, **options).betas
 
     return _method(case, path)

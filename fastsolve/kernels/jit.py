@@ -1,12 +1,16 @@
 """The one jit decorator, with a disk cache that cannot go stale."""
 
 import contextlib
+import functools
 import hashlib
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Literal, TypeVar, cast
 
 import numba
+from numba.core.registry import CPUDispatcher
+from numba.core.typing.templates import AbstractTemplate, infer_global
+from numba.extending import lower_builtin
 
 from fastsolve.kernels.linking import LinkOnlyCompiler, RootCompiler
 
@@ -32,32 +36,63 @@ def _digest() -> str:
 _DIGEST = _digest()
 
 
+class _Kernel(CPUDispatcher):
+    def get_call_template(self, args: Any, keywords: Any) -> Any:
+        """Do not compile another copy for each literal that is passed."""
+        return super().get_call_template(tuple(map(numba.types.unliteral, args)), keywords)
+
+
+class _InnerKernel(_Kernel):
+    """Has no machine code of its own, so a call from Python goes to a twin that is an entry."""
+
+    @functools.cached_property
+    def _twin(self) -> Any:
+        return _compiled(self.py_func, "entry")
+
+    def __call__(self, *args: Any) -> Any:
+        return self._twin(*args)
+
+
+def _compiled(function: Any, role: str) -> Any:
+    kernel = numba.njit(error_model="numpy", no_cfunc_wrapper=True, **_ROLES[role])(function)
+    kernel.__class__ = _Kernel if role == "entry" else _InnerKernel
+    if role == "entry":
+        with contextlib.suppress(RuntimeError):  # no writable folder: compile in memory
+            kernel.enable_caching()
+    return kernel
+
+
 def jit(role: Literal["entry", "allocating", "step", "inline"]) -> Callable[[Function], Function]:
     """Compile a kernel on first use.
 
-    An ``entry`` is called from Python: it releases the GIL and is cached with all that it calls.
-    The other roles can be called only from compiled code. An ``allocating`` kernel may create
-    arrays. A ``step`` may not, and so pays for no reference counting. An ``inline`` kernel is a
-    step that is merged into its caller.
+    An ``entry`` is meant for Python: it releases the GIL and is cached with all that it calls.
+    The other roles are compiled into their callers. An ``allocating`` kernel may create arrays.
+    A ``step`` may not create or return one, and so pays for no reference counting. An ``inline``
+    kernel is a step that is merged into its caller.
     """
 
     def decorate(function: Function) -> Function:
         function.__qualname__ += f"_{_DIGEST}"
-        kernel: Any = numba.njit(error_model="numpy", no_cfunc_wrapper=True, **_ROLES[role])(
-            function
-        )
-        _compile_once_for_all_constants(kernel)
-        if role == "entry":
-            with contextlib.suppress(RuntimeError):  # no writable folder: compile in memory
-                kernel.enable_caching()
-        return cast(Function, kernel)
+        return cast(Function, _compiled(function, role))
 
     return decorate
 
 
-def _compile_once_for_all_constants(kernel: Any) -> None:
-    """Stop Numba from compiling another copy of `kernel` for each literal it is passed."""
-    resolve = kernel.get_call_template
-    kernel.get_call_template = lambda args, keywords: resolve(
-        tuple(numba.types.unliteral(arg) for arg in args), keywords
-    )
+def by_type(function: Callable[..., Any]) -> Any:
+    """`functools.singledispatch` that compiled code can call too, on a NamedTuple."""
+    generic = functools.singledispatch(function)
+
+    def chosen(first: Any) -> Any:
+        return numba.types.Dispatcher(generic.dispatch(first.instance_class))
+
+    class Template(AbstractTemplate):
+        def generic(self, args: Any, keywords: Any) -> Any:
+            return chosen(args[0]).get_call_type(self.context, args, keywords)
+
+    @lower_builtin(generic, numba.types.VarArg(numba.types.Any))
+    def _(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return context.get_function(chosen(signature.args[0]), signature)(builder, args)
+
+    Template.key = generic
+    infer_global(generic, numba.types.Function(Template))
+    return generic

@@ -1,7 +1,8 @@
 """Eight float64 values handled as one, for kernels that the auto-vectoriser cannot find.
 
 LLVM maps the type to whatever the processor has: one AVX-512 register, two AVX2 ones, four NEON
-ones. Arithmetic, ``abs`` and ``max`` work lane by lane, and take a float on either side.
+ones. Arithmetic, ``abs``, ``min`` and ``max`` work lane by lane, and take a float on either
+side.
 
 A *bundle* is eight vectors interleaved in one flat array: entry i of vector v is at LANES·i + v.
 """
@@ -124,6 +125,17 @@ def load_first(_: Any, array: Any, index: Any, count: Any) -> Any:
 
 
 @intrinsic
+def store_first(_: Any, array: Any, index: Any, count: Any, value: Any) -> Any:
+    """Write at most `count` lanes at `index`."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        pointer, mask = _masked_address(context, builder, signature, args)
+        _call(builder, "llvm.masked.store.v8f64.p0", ir.VoidType(), args[3], pointer, _I32(8), mask)
+
+    return types.void(array, types.int64, types.int64, _lanes), emit
+
+
+@intrinsic
 def load_at(_: Any, array: Any, offsets: Any, index: Any) -> Any:
     """``array[index + offsets[lane]]`` in each lane, for a tuple of offsets."""
 
@@ -203,6 +215,17 @@ def where_positive(_: Any, test: Any, chosen: Any, otherwise: Any) -> Any:
 
 
 @intrinsic
+def low_bits_as_exponent(_: Any, value: Any) -> Any:
+    """The powers of two whose biased exponents are the last twelve bits of each lane."""
+
+    def emit(_: Any, builder: Any, __: Any, args: Any) -> Any:
+        bits = builder.bitcast(args[0], ir.VectorType(_I64, LANES))
+        return builder.bitcast(builder.shl(bits, _spread(builder, _I64(52))), _VECTOR)
+
+    return _lanes(_lanes), emit
+
+
+@intrinsic
 def accumulate_tile(
     _: Any,
     values: Any,
@@ -271,6 +294,7 @@ _define([operator.sub, operator.isub], lambda builder, a, b: builder.fsub(a, b, 
 _define([operator.mul], lambda builder, a, b: builder.fmul(a, b, flags=_FUSED))
 _define([operator.truediv], lambda builder, a, b: builder.fdiv(a, b))
 # A NaN on the right is passed over, as in Python's own max.
+_define([min], lambda builder, a, b: builder.select(builder.fcmp_ordered("<", b, a), b, a))
 _define([max], lambda builder, a, b: builder.select(builder.fcmp_ordered(">", b, a), b, a))
 type_callable(abs)(lambda _: lambda a: _lanes if a == _lanes else None)
 type_callable(math.sqrt)(lambda _: lambda a: _lanes if a == _lanes else None)

@@ -1,4 +1,4 @@
-"""LAPACK routines that Numba lacks, bound by name so that their callers can be cached."""
+"""BLAS and LAPACK routines, bound by name so that their callers can be cached."""
 
 import math
 from typing import Any
@@ -11,22 +11,57 @@ from numba.extending import get_cython_function_address, intrinsic
 from fastsolve.arrays import Floats
 from fastsolve.kernels.jit import jit
 
-_POTRF = "fastsolve_dpotrf"
-binding.add_symbol(_POTRF, get_cython_function_address("scipy.linalg.cython_lapack", "dpotrf"))
 
+def _bind(library: str, name: str) -> Any:
+    """A Fortran routine as a function of one tuple of its arguments, without `info`.
 
-@intrinsic
-def _factor_lower(_: Any, values: Any, size: Any, stride: Any) -> Any:
+    Arrays pass their first entry's address, and characters are given as their codes. LAPACK's
+    `info` is returned.
+    """
+    symbol = f"fastsolve_{name}"
+    binding.add_symbol(symbol, get_cython_function_address(f"scipy.linalg.cython_{library}", name))
+
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        int32, data = ir.IntType(32), context.make_array(values)(context, builder, args[0]).data
-        scalars = ir.IntType(8)(ord("L")), *(builder.trunc(n, int32) for n in args[1:]), int32(0)
-        triangle, n, lead, info = (cgutils.alloca_once_value(builder, one) for one in scalars)
-        pointers = triangle, n, data, lead, info
-        kind = ir.FunctionType(ir.VoidType(), [pointer.type for pointer in pointers])
-        builder.call(cgutils.get_or_insert_function(builder.module, kind, _POTRF), pointers)
+        int32, pointers = ir.IntType(32), []
+        for kind, value in zip(
+            signature.args[0], cgutils.unpack_tuple(builder, args[0]), strict=True
+        ):
+            if isinstance(kind, types.Array):
+                pointers.append(context.make_array(kind)(context, builder, value).data)
+            else:
+                narrow = builder.trunc(value, int32) if isinstance(kind, types.Integer) else value
+                pointers.append(cgutils.alloca_once_value(builder, narrow))
+        info = cgutils.alloca_once_value(builder, int32(0))
+        pointers += [info] * (library == "lapack")
+        routine = ir.FunctionType(ir.VoidType(), [pointer.type for pointer in pointers])
+        builder.call(cgutils.get_or_insert_function(builder.module, routine, symbol), pointers)
         return builder.load(info)
 
-    return types.int32(values, types.int64, types.int64), emit
+    return intrinsic(lambda _, arguments: (types.int32(arguments), emit))
+
+
+LOWER, PLAIN, TRANSPOSED = b"LNT"
+_gemm, _gemv = _bind("blas", "dgemm"), _bind("blas", "dgemv")
+_potrf, _posv = _bind("lapack", "dpotrf"), _bind("lapack", "dposv")
+
+
+@jit("step")
+def multiply(
+    a: Floats, transposed: bool, rows: int, inner: int, width: int, b: Floats, out: Floats
+) -> None:
+    """out = a·b for flat row-major matrices; `a` is rows × inner, or stored as its transpose."""
+    if width > 1:
+        form, lead = (TRANSPOSED, rows) if transposed else (PLAIN, inner)
+        _gemm((PLAIN, form, width, rows, inner, 1.0, b, width, a, lead, 0.0, out, width))
+    else:
+        form, lead, other = (PLAIN, rows, inner) if transposed else (TRANSPOSED, inner, rows)
+        _gemv((form, lead, other, 1.0, a, lead, b, 1, 0.0, out, 1))
+
+
+@jit("step")
+def solve_definite(matrix: Floats, size: int, x: Floats) -> bool:
+    """x ← matrix⁻¹·x, using up the matrix. False if it is not positive definite."""
+    return bool(_posv((LOWER, size, 1, matrix, size, x, size)) == 0)
 
 
 @jit("step")
@@ -35,7 +70,7 @@ def log_determinant(values: Floats, size: int, stride: int) -> float:
 
     Its diagonal and upper triangle are read and overwritten; the lower triangle is left alone.
     """
-    if _factor_lower(values, size, stride) != 0:
+    if _potrf((LOWER, size, values, stride)) != 0:
         return -math.inf
     total = 0.0
     for i in range(size):

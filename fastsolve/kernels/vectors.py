@@ -1,10 +1,10 @@
-"""Allocate, fill and copy vectors. Numba's slice assignment would be slower to compile."""
+"""Operations on whole vectors. Numba's array expressions would be slower to compile."""
 
 import numpy as np
 
 from fastsolve.arrays import Floats
 from fastsolve.kernels.jit import jit
-from fastsolve.kernels.lanes import LANES, padded
+from fastsolve.kernels.lanes import LANES, largest, load_first, padded, splat, store_first, total
 
 
 @jit("step")
@@ -17,6 +17,32 @@ def fill(vector: Floats, value: float) -> None:
 def copy(source: Floats, target: Floats) -> None:
     for i in range(source.size):
         target[i] = source[i]
+
+
+@jit("step")
+def blend(a: float, x: Floats, b: float, y: Floats, out: Floats) -> None:
+    """out = a·x + b·y."""
+    for i in range(0, out.size, LANES):
+        rest = out.size - i
+        store_first(out, i, rest, a * load_first(x, i, rest) + b * load_first(y, i, rest))
+
+
+@jit("step")
+def inner(x: Floats, y: Floats) -> float:
+    sums = splat(0.0)
+    for i in range(0, x.size, LANES):
+        sums += load_first(x, i, x.size - i) * load_first(y, i, x.size - i)
+    return float(total(sums))
+
+
+@jit("step")
+def magnitudes(x: Floats) -> tuple[float, float]:
+    """The sum and the greatest of |x|."""
+    sums = top = splat(0.0)
+    for i in range(0, x.size, LANES):
+        size = abs(load_first(x, i, x.size - i))
+        sums, top = sums + size, max(top, size)
+    return total(sums), largest(top)
 
 
 @jit("allocating")

@@ -99,28 +99,36 @@ def _labelled_folds(labels: Any, n: int) -> list[Fold]:
     labels = np.asarray(labels)
     if labels.shape != (n,):
         raise ValueError(f"cv must have one fold label for each of {n} rows, not {len(labels)}")
-    try:
-        missing = (labels != labels).any()
-        codes = np.unique(labels, return_inverse=True)[1]
-    except TypeError:
-        missing = True
-    if missing:
-        raise ValueError("cv has fold labels that are missing or of mixed types")
+    codes = checks.label_codes(labels, "cv")[1]
     ends = np.cumsum(np.bincount(codes))[:-1]
     return [Fold(test) for test in np.split(np.argsort(codes, kind="stable"), ends)]
 
 
-def make_folds(cv: Any, weights: Floats, seed: Any) -> list[Fold]:
-    """Read `cv`: a count, a label for each row, (train, test) pairs, or a splitter of rows."""
+def make_folds(cv: Any, weights: Floats, seed: Any, strata: Floats | None = None) -> list[Fold]:
+    """Read `cv`: a count, a label for each row, (train, test) pairs, or a splitter of rows.
+
+    A count deals out each of the `strata` evenly, and every fold must train on more than one.
+    """
+    folds = _read_folds(cv, weights, seed, strata)
+    for index, fold in enumerate(folds):
+        if strata is not None and np.ptp(strata[fold.train_weights(weights) > 0]) == 0:
+            raise ValueError(f"cv leaves fold {index} with only one class to train on")
+    return folds
+
+
+def _read_folds(cv: Any, weights: Floats, seed: Any, strata: Floats | None) -> list[Fold]:
     n, entropy = weights.size, checks.seed_entropy(seed)
     if isinstance(cv, numbers.Real):
         rows = np.random.default_rng(entropy).permutation(np.flatnonzero(weights))
         count = checks.integer(cv, "cv", low=2)
         if count > rows.size:
             raise ValueError(f"cv asks for {count} folds, but there are only {rows.size} rows")
-        return [Fold(np.sort(test)) for test in np.array_split(rows, count)]
+        if strata is None:
+            return [Fold(np.sort(test)) for test in np.array_split(rows, count)]
+        rows = rows[np.argsort(strata[rows], kind="stable")]
+        return [Fold(np.sort(rows[first::count])) for first in range(count)]
     if hasattr(cv, "get_n_splits"):
-        cv = cv.split(np.empty((n, 1)))
+        cv = cv.split(np.empty((n, 1)), None if strata is None else strata > 0)
     if isinstance(cv, str) or not np.iterable(cv):
         raise TypeError(f"cv must be a count, fold labels or (train, test) pairs, not {cv!r}")
     items = cv if isinstance(cv, np.ndarray) else list(cv)

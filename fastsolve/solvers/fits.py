@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy import sparse
+from scipy import sparse, special
 
 from fastsolve import checks
 from fastsolve.arrays import Bools, Floats, Ints
@@ -29,21 +29,44 @@ class Fit(Result):
         Whether the gap met the tolerance.
     feature_names
         The column labels, if X was a DataFrame.
+    classes
+        A classifier's labels, in ascending order; otherwise None.
+    history
+        The objective after each iteration, if `ista` or `fista` was asked for it.
     """
 
     coef: Floats
-    intercept: float
+    intercept: Any  # a number, or one for each column of `coef`
     objective: float
     gap: float
     n_iter: int
     converged: bool
     feature_names: tuple[Any, ...] | None = None
+    classes: Any = None
+    history: Floats | None = None
+    has_likelihood: bool = True
 
-    def predict(self, X: Any) -> Floats:
+    def predict(self, X: Any) -> Any:
+        """A classifier's labels, or else `decision_function`."""
+        scores = self.decision_function(X)
+        if self.classes is None:
+            return scores
+        return self.classes[scores.argmax(axis=1) if scores.ndim == 2 else (scores > 0).astype(int)]
+
+    def predict_proba(self, X: Any) -> Floats:
+        """The probability of each of `classes`, a column each."""
+        if self.classes is None or not self.has_likelihood:
+            raise TypeError("only a logistic or multinomial fit has probabilities")
+        scores = self.decision_function(X)
+        if scores.ndim == 2:
+            return np.asarray(special.softmax(scores, axis=1))
+        return np.asarray(special.expit(np.column_stack([-scores, scores])))
+
+    def decision_function(self, X: Any) -> Floats:
         """Return ``X @ coef + intercept``."""
-        matrix, names = checks.matrix(X, "X"), checks.column_names(X)
-        if matrix.shape[1] != self.coef.size:
-            raise ValueError(f"X has {matrix.shape[1]} columns, but the fit has {self.coef.size}")
+        matrix, names = checks.linear_map(X, "X"), checks.column_names(X)
+        if matrix.shape[1] != len(self.coef):
+            raise ValueError(f"X has {matrix.shape[1]} columns, but the fit has {len(self.coef)}")
         if names and self.feature_names and names != self.feature_names:
             given, fitted = next(
                 p for p in zip(names, self.feature_names, strict=True) if p[0] != p[1]
@@ -52,7 +75,8 @@ class Fit(Result):
                 f"X has column {given!r} where the fit had {fitted!r}; "
                 "pass X[list(fit.feature_names)]"
             )
-        checks.require_finite_matrix(matrix, "X")
+        if not checks.is_operator(matrix):
+            checks.require_finite_matrix(matrix, "X")
         return np.asarray(matrix @ self.coef + self.intercept)
 
     def __repr__(self) -> str:
@@ -78,6 +102,7 @@ class Path(Result):
     n_iters: Ints
     converged: Bools
     feature_names: tuple[Any, ...] | None = None
+    classes: Any = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -106,6 +131,7 @@ class Path(Result):
             int(self.n_iters[row]),
             bool(self.converged[row]),
             self.feature_names,
+            self.classes,
         )
 
     def __iter__(self) -> Iterator[Fit]:

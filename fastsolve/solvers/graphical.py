@@ -7,7 +7,7 @@ from fastsolve.results import warn_unconverged
 from fastsolve.solvers.covariance import MATRICES, check_covariance, check_guess, check_penalty
 from fastsolve.solvers.graph import Graph
 from fastsolve.solvers.graphical_driver import alpha_max, check_settings, solve, solve_along
-from fastsolve.solvers.penalties import check_grid, descending
+from fastsolve.solvers.grids import check_grid, descending
 
 
 def graphical_lasso(

@@ -20,7 +20,7 @@ from fastsolve.solvers.graphical_driver import (
     solve,
     solve_along,
 )
-from fastsolve.solvers.penalties import check_grid, descending
+from fastsolve.solvers.grids import check_grid, descending
 
 
 class _Sample(NamedTuple):

@@ -1,25 +1,14 @@
-"""The LASSO and the elastic net, at one penalty and along a path."""
+"""The LASSO and the elastic net, at one penalty, along a path, and cross-validated."""
 
 from typing import Any
 
-import numpy as np
-
-from fastsolve import checks
-from fastsolve.arrays import Floats, Ints, StopFlag
-from fastsolve.kernels.lasso.solutions import Solutions
-from fastsolve.parallel import default_workers, parallel_map
 from fastsolve.results import warn_unconverged
+from fastsolve.solvers.cross_validation import Selection
 from fastsolve.solvers.fits import Fit, Path
-from fastsolve.solvers.penalties import Grid, check_grid, descending
-from fastsolve.solvers.regression import (
-    BRIEF,
-    as_fit,
-    as_path,
-    check_effort,
-    check_regression,
-    coefficients,
-)
-from fastsolve.solvers.routes import route
+from fastsolve.solvers.grids import check_grid
+from fastsolve.solvers.regression import check_effort, check_regression
+from fastsolve.solvers.regression_cv import cross_validate
+from fastsolve.solvers.routes import fit_one, fit_path
 
 
 def lasso(
@@ -80,15 +69,7 @@ def lasso(
     regression = check_regression(
         X, y, sample_weight, l1_ratio, penalty_weight, fit_intercept, standardize, positive
     )
-    design = regression.design
-    effort = check_effort(design.n_columns, init, tol, max_iter)
-
-    def solve(grid: Grid, stop: StopFlag) -> Solutions:
-        return route(regression, grid, default_workers(), stop).solve(grid.values, effort, stop)
-
-    grid = Grid(np.array((checks.number(alpha, "alpha"),)))
-    [solutions] = parallel_map(solve, [grid], 1, design.values.size <= BRIEF)
-    fit = as_fit(solutions, design.n_columns, checks.column_names(X))
+    fit = fit_one(regression, alpha, check_effort(regression.design.n_columns, init, tol, max_iter))
     warn_unconverged("lasso", not fit.converged, 1)
     return fit
 
@@ -133,20 +114,64 @@ def lasso_path(
     regression = check_regression(
         X, y, sample_weight, l1_ratio, penalty_weight, fit_intercept, standardize, positive
     )
-    design, grid = regression.design, check_grid(alphas, eps)
-    effort = check_effort(design.n_columns, init, tol, max_iter)
-
-    def solve(grid: Grid, stop: StopFlag) -> tuple[Floats, Ints, Solutions]:
-        ready = route(regression, grid, default_workers(), stop)
-        penalties = grid.resolve(lambda: ready.alpha_max(effort, stop))
-        ordered, places = descending(penalties)
-        return penalties, places, ready.solve(ordered, effort, stop)
-
-    brief = design.values.size * (1 + grid.values.size // 100) <= BRIEF
-    [(penalties, places, solutions)] = parallel_map(solve, [grid], 1, brief)
-    coefs = coefficients(solutions, design.n_columns)
-    if (np.diff(places) < 0).any():
-        coefs = coefs[places]
-    path = as_path(penalties, coefs, solutions.report[places], checks.column_names(X))
+    effort = check_effort(regression.design.n_columns, init, tol, max_iter)
+    path = fit_path(regression, check_grid(alphas, eps), effort)
     warn_unconverged("lasso_path", int((~path.converged).sum()), len(path))
     return path
+
+
+def lasso_cv(
+    X: Any,
+    y: Any,
+    alphas: Any = 100,
+    *,
+    cv: Any = 5,
+    seed: int | None = 0,
+    workers: int | None = None,
+    eps: float = 1e-3,
+    l1_ratio: float = 1.0,
+    penalty_weight: Any = None,
+    sample_weight: Any = None,
+    fit_intercept: bool = True,
+    standardize: bool = False,
+    positive: bool = False,
+    init: Any = None,
+    tol: float = 1e-6,
+    max_iter: int = 100_000,
+) -> Selection[Fit]:
+    """Choose the penalty of `lasso` by held-out mean squared error.
+
+    Each fold is centred and standardised by its training rows alone.
+
+    Parameters
+    ----------
+    cv : int, (n,) array of labels, (train, test) index pairs, or a scikit-learn splitter
+        A count gives shuffled folds.
+    seed : int or None
+        For that shuffle.
+    workers : int, optional
+        Threads, one fold each; by default Numba's thread count. It never changes the result.
+
+    The other parameters are those of `lasso_path`.
+
+    Returns
+    -------
+    Selection
+
+    Examples
+    --------
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.standard_normal((80, 10))
+    >>> chosen = lasso_cv(X, 3 * X[:, 0] + rng.standard_normal(80))
+    >>> chosen.alpha <= chosen.alpha_1se, round(float(chosen.best.coef[0]))
+    (True, 3)
+    """
+    regression = check_regression(
+        X, y, sample_weight, l1_ratio, penalty_weight, fit_intercept, standardize, positive
+    )
+    effort = check_effort(regression.design.n_columns, init, tol, max_iter)
+    chosen, missed, total = cross_validate(
+        regression, check_grid(alphas, eps), effort, cv, seed, workers
+    )
+    warn_unconverged("lasso_cv", missed, total)
+    return chosen

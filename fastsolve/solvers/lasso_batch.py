@@ -15,7 +15,7 @@ from fastsolve.kernels.lasso.solutions import INTERCEPT, Solutions
 from fastsolve.parallel import one_blas_thread, parallel_map
 from fastsolve.results import warn_unconverged
 from fastsolve.solvers.fits import Path
-from fastsolve.solvers.penalties import penalty_values
+from fastsolve.solvers.grids import penalty_values
 from fastsolve.solvers.regression import (
     BRIEF,
     NOTHING,

@@ -4,7 +4,7 @@ import math
 from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
-from scipy import sparse
+from scipy import sparse, special
 
 from fastsolve import checks
 from fastsolve.arrays import Floats, StopFlag
@@ -30,6 +30,7 @@ from fastsolve.kernels.lasso.solutions import (
     OBJECTIVE,
     Solutions,
 )
+from fastsolve.kernels.logistic.path import solve_logistic_path
 from fastsolve.solvers.fits import Fit, Path
 
 NOTHING: Floats = np.empty(0)
@@ -38,6 +39,10 @@ BRIEF = 100_000  # entries of X up to which a solve is over before Ctrl-C could 
 _NO_STARTS, _NO_ROWS = np.empty(0, np.int64), np.empty(0, np.uint32)
 _NO_ROWS.setflags(write=False)
 _FLOATS_PER_ROW, _FLOATS_PER_COLUMN = 24, 18
+SEPARABLE = (
+    "the classes are separable by unpenalised columns, so the likelihood has no maximum; "
+    "penalise them, with alpha above 0"
+)
 _RIDGE_AS_LASSO = 1e-3  # no penalty zeroes a ridge fit, so its grid is that of this l1_ratio
 
 
@@ -112,12 +117,12 @@ def design_of(matrix: Matrix) -> Design:
     return design
 
 
-def refuse_values(matrix: Matrix, y: Floats, y_name: str) -> NoReturn:
+def refuse_values(matrix: Matrix, y: Floats, y_name: str, name: str = "X") -> NoReturn:
     """Name the cause, once a kernel has met a value that it cannot use."""
-    checks.require_finite_matrix(matrix, "X")
+    checks.require_finite_matrix(matrix, name)
     checks.require_finite(y, y_name)
     raise ValueError(
-        f"X or {y_name} has a column with values above {LARGEST_VALUE:g} or a spread below "
+        f"{name} or {y_name} has a column with values above {LARGEST_VALUE:g} or a spread below "
         f"{SMALLEST_SPREAD:g}, whose squares float64 cannot hold; rescale it"
     )
 
@@ -130,6 +135,27 @@ class Regression(NamedTuple):
     y: Floats
     weights: Floats
     model: Model
+    names: tuple[Any, ...] | None = None
+    classes: Any = (
+        None  # of a logistic regression, whose y is −½ for the first and ½ for the second
+    )
+
+    def solve(self, problem: Problem, alphas: Floats, effort: Effort, stop: StopFlag) -> Solutions:
+        if self.classes is None:
+            return solve_path(problem, alphas, *effort, stop)
+        solutions, separable = solve_logistic_path(problem, alphas, *effort, stop)
+        if separable:
+            raise ValueError(SEPARABLE)
+        return solutions
+
+    def as_fit(self, solutions: Solutions) -> Fit:
+        """The only solution in `solutions`."""
+        coef, end = np.zeros(self.design.n_columns), solutions.starts[1]
+        coef[solutions.features[:end]] = solutions.values[:end]
+        intercept, objective, gap, n_iter, converged = solutions.report[0].tolist()
+        return Fit(
+            coef, intercept, objective, gap, int(n_iter), converged == 1.0, self.names, self.classes
+        )
 
     def prepared(self) -> Problem:
         problem, valid = prepare(self.design, self.y, self.weights, self.model)
@@ -144,15 +170,13 @@ class Regression(NamedTuple):
         if (free := used & (strength == 0)).any():
             only_free = table.copy()
             only_free[INVERSE_NORM, ~free], only_free[L1, ~free] = 0.0, np.inf
-            solutions = solve_path(
-                problem._replace(table=only_free),
-                np.zeros(1),
-                NOTHING,
-                1e-12,
-                effort.max_iter,
-                stop,
-            )
-            rest = self.y - self.matrix @ as_fit(solutions, self.design.n_columns, None).coef
+            tight = Effort(NOTHING, 1e-12, effort.max_iter)
+            solutions = self.solve(problem._replace(table=only_free), np.zeros(1), tight, stop)
+            if stop[0]:
+                return 1.0
+            fit = self.as_fit(solutions)
+            scores = self.matrix @ fit.coef + fit.intercept
+            rest = self.y - (scores if self.classes is None else special.expit(scores) - 0.5)
             table = self._replace(y=rest).prepared().table
         if not table[L1, used].any() and table[L2].any():
             lasso = self.model._replace(l1_weight=self.model.l1_weight + self.model.l2_weight)
@@ -173,23 +197,21 @@ def check_regression(
     fit_intercept: Any,
     standardize: Any,
     positive: Any,
+    classify: bool = False,
 ) -> Regression:
     matrix = checks.matrix(X, "X")
     (n, p), design = matrix.shape, design_of(matrix)
-    target, weights = checks.vector(y, "y", n, "row of X"), check_weights(sample_weight, n)
+    weights, classes = check_weights(sample_weight, n), None
+    if classify:
+        classes, codes = checks.labels(y, n, "row of X", weights, binary=True)
+        target = np.where(codes, 0.5, -0.5)
+    else:
+        target = checks.vector(y, "y", n, "row of X")
     if weights.size and not weights.all():  # some passes skip the rows of zero weight
         checks.require_finite_matrix(matrix, "X")
         checks.require_finite(target, "y")
     model = check_model(p, l1_ratio, penalty_weight, fit_intercept, standardize, positive)
-    return Regression(matrix, design, target, weights, model)
-
-
-def as_fit(solutions: Solutions, p: int, names: tuple[Any, ...] | None) -> Fit:
-    """The only solution in `solutions`."""
-    coef, end = np.zeros(p), solutions.starts[1]
-    coef[solutions.features[:end]] = solutions.values[:end]
-    intercept, objective, gap, n_iter, converged = solutions.report[0].tolist()
-    return Fit(coef, intercept, objective, gap, int(n_iter), converged == 1.0, names)
+    return Regression(matrix, design, target, weights, model, checks.column_names(X), classes)
 
 
 def coefficients(solutions: Solutions, p: int) -> sparse.csr_array:
@@ -210,7 +232,11 @@ def joined(parts: list[Solutions]) -> Solutions:
 
 
 def as_path(
-    alphas: Floats, coefs: sparse.csr_array, report: Floats, names: tuple[Any, ...] | None
+    alphas: Floats,
+    coefs: sparse.csr_array,
+    report: Floats,
+    names: tuple[Any, ...] | None,
+    classes: Any = None,
 ) -> Path:
     return Path(
         alphas,
@@ -221,4 +247,5 @@ def as_path(
         report[:, N_ITER].astype(np.int64),
         report[:, CONVERGED] == 1.0,
         names,
+        classes,
     )

@@ -1,15 +1,17 @@
-"""Choose how a regression reaches the engine: as it is, or compressed."""
+"""Take a regression to the engine, as it is or compressed, and bring back its fits."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastsolve.arrays import Floats, StopFlag
-from fastsolve.kernels.lasso.path import solve_path
+from fastsolve import checks
+from fastsolve.arrays import Floats, Ints, StopFlag
 from fastsolve.kernels.lasso.problem import CORRELATION, L1, Problem
 from fastsolve.kernels.lasso.solutions import Solutions
-from fastsolve.solvers.penalties import Grid
-from fastsolve.solvers.regression import Effort, Regression
+from fastsolve.parallel import default_workers, parallel_map
+from fastsolve.solvers.fits import Fit, Path
+from fastsolve.solvers.grids import Grid, descending
+from fastsolve.solvers.regression import BRIEF, Effort, Regression, as_path, coefficients
 from fastsolve.solvers.tall import Compressed, Scatter, compress, is_tall, whole_scatter
 
 
@@ -28,12 +30,12 @@ class Route(NamedTuple):
         """Solve for `alphas`, which descend."""
         if isinstance(self.form, Compressed):
             return self.form.solve(self.regression, alphas, effort, stop)
-        return solve_path(self.form, alphas, *effort, stop)
+        return self.regression.solve(self.form, alphas, effort, stop)
 
 
 def prepared_unless_tall(regression: Regression, grid: Grid) -> Problem | None:
     """The problem as it is, or None if the scatter matrix is the cheaper way."""
-    if not is_tall(regression.design):
+    if not is_tall(regression):
         return regression.prepared()
     p, passes = regression.design.n_columns, 4 + grid.values.size / 8
     if grid.relative or p <= 30 * passes:  # a pass over X costs as much as 30 columns of scatter
@@ -52,3 +54,27 @@ def route(regression: Regression, grid: Grid, workers: int, stop: StopFlag) -> R
     if problem := prepared_unless_tall(regression, grid):
         return Route(regression, problem)
     return route_from_scatter(regression, whole_scatter(regression, workers, stop))
+
+
+def fit_one(regression: Regression, alpha: Any, effort: Effort) -> Fit:
+    def solve(grid: Grid, stop: StopFlag) -> Solutions:
+        return route(regression, grid, default_workers(), stop).solve(grid.values, effort, stop)
+
+    grid = Grid(np.array((checks.number(alpha, "alpha"),)))
+    [solutions] = parallel_map(solve, [grid], 1, regression.design.values.size <= BRIEF)
+    return regression.as_fit(solutions)
+
+
+def fit_path(regression: Regression, grid: Grid, effort: Effort) -> Path:
+    def solve(grid: Grid, stop: StopFlag) -> tuple[Floats, Ints, Solutions]:
+        ready = route(regression, grid, default_workers(), stop)
+        penalties = grid.resolve(lambda: ready.alpha_max(effort, stop))
+        ordered, places = descending(penalties)
+        return penalties, places, ready.solve(ordered, effort, stop)
+
+    brief = regression.design.values.size * (1 + grid.values.size // 100) <= BRIEF
+    [(penalties, places, solutions)] = parallel_map(solve, [grid], 1, brief)
+    coefs = coefficients(solutions, regression.design.n_columns)
+    if (np.diff(places) < 0).any():
+        coefs = coefs[places]
+    return as_path(penalties, coefs, solutions.report[places], regression.names, regression.classes)

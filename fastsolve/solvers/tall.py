@@ -12,7 +12,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from fastsolve.arrays import Floats, Ints, StopFlag
-from fastsolve.kernels.design import SPARSE, Design
+from fastsolve.kernels.design import SPARSE
 from fastsolve.kernels.lasso.path import solve_path
 from fastsolve.kernels.lasso.problem import INVERSE_NORM, L1, L2, LARGEST_VALUE, Model, Problem
 from fastsolve.kernels.lasso.solutions import CONVERGED, GAP, INTERCEPT, OBJECTIVE, Solutions
@@ -25,9 +25,9 @@ _WELL_CONDITIONED = 1e-4  # the smallest pivot of R, for unit columns
 _FLOPS_PER_BLOCK = 3e8  # enough to be worth a thread
 
 
-def is_tall(design: Design) -> bool:
-    n, p = design.n_rows, design.n_columns
-    return design.layout != SPARSE and n >= 3 * p and n * p >= 50_000
+def is_tall(regression: Regression) -> bool:
+    (n, p), dense = regression.matrix.shape, regression.design.layout != SPARSE
+    return regression.classes is None and dense and n >= 3 * p and n * p >= 50_000
 
 
 class Scatter(NamedTuple):

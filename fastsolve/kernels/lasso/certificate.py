@@ -52,23 +52,25 @@ def bound(threshold: Lanes, norm: float) -> Lanes:
     return max(threshold + ROUNDING * norm, ORTHOGONAL * norm + _TINY)
 
 
-@jit("step")
-def measure(
-    coef: Floats,
-    gradient: Floats,
-    l1: Floats,
-    l2: Floats,
-    goal: Goal,
-    dual_square: float,
-    drift: float,
-    outside_ratio: float,
-) -> Progress:
-    """Score `coef` against θ, given `gradient` = Aᵀθ on the working set and ‖θ‖².
+class PenaltyTerms(NamedTuple):
+    """The penalty's side of a certificate, whatever the loss."""
 
-    `drift` is ‖r − θ‖, and `outside_ratio` the greatest gradient-to-threshold ratio of the columns
-    left out. The objective is reported for θ in place of r.
+    value: float
+    size: float  # ‖β‖₁
+    violation: float  # of the optimality conditions
+    # Either shrink θ into the box where h* is zero, or pay h*, which a ridge term keeps finite.
+    # Each choice is the share of θ kept, and h(β) + h*(Aᵀθ) − βᵀAᵀθ there.
+    choices: tuple[tuple[float, float], ...]
+
+
+@jit("step")
+def penalty_terms(
+    coef: Floats, gradient: Floats, l1: Floats, l2: Floats, goal: Goal, norm: float, outside: float
+) -> PenaltyTerms:
+    """`gradient` is Aᵀθ on the working set, and `norm` is ‖θ‖.
+
+    `outside` is the greatest gradient-to-threshold ratio of the columns left out.
     """
-    norm = math.sqrt(dual_square)
     size = penalty = inner = conjugate = ratio = violation = splat(0.0)
     for i in range(0, coef.size, LANES):
         w, g = load(coef, i), load(gradient, i)
@@ -82,18 +84,35 @@ def measure(
         ratio = max(ratio, force / limit)
         imbalance = abs(where_positive(w, g - threshold, g + threshold) - ridge * w)
         violation = max(violation, where_positive(abs(w), imbalance, excess))
+    value, whole = total(penalty), 1.0 / max(1.0, outside)
+    shrunk = 1.0 / max(1.0, outside, largest(ratio))
+    paying = whole, value - whole * total(inner) + total(conjugate)
+    return PenaltyTerms(
+        value, total(size), largest(violation), ((shrunk, value - shrunk * total(inner)), paying)
+    )
 
-    objective = 0.5 * dual_square + total(penalty)
-    gap = 0.5 * (norm + drift) ** 2 + total(penalty)
-    # Either shrink θ into the box where h* is zero, or pay h*, which a ridge term keeps finite.
-    for overshoot, cost in ((largest(ratio), 0.0), (1.0, total(conjugate))):
-        scale = 1.0 / max(1.0, overshoot, outside_ratio)
-        distance = drift + (1.0 - scale) * norm
+
+@jit("step")
+def measure(
+    coef: Floats,
+    gradient: Floats,
+    l1: Floats,
+    l2: Floats,
+    goal: Goal,
+    dual_square: float,
+    drift: float,
+    outside_ratio: float,
+) -> Progress:
+    """Score `coef` against θ. `drift` is ‖r − θ‖. The objective is reported for θ in place of r."""
+    norm = math.sqrt(dual_square)
+    terms = penalty_terms(coef, gradient, l1, l2, goal, norm, outside_ratio)
+    objective, gap = 0.5 * dual_square + terms.value, 0.5 * (norm + drift) ** 2 + terms.value
+    for kept, cost in terms.choices:
         # Only rounding can make this negative, and then its size is the doubt.
-        gap = min(gap, abs(0.5 * distance**2 + total(penalty) - scale * total(inner) + cost))
+        gap = min(gap, abs(0.5 * (drift + (1.0 - kept) * norm) ** 2 + cost))
 
-    growth = min(total(size), _LARGEST_TRUSTED_GROWTH * goal.target_norm)
+    growth = min(terms.size, _LARGEST_TRUSTED_GROWTH * goal.target_norm)
     rounding = ROUNDING * (goal.target_norm + growth)
     allowed = goal.tol * objective + rounding * (norm + rounding) + _TINY
     slack = goal.tol * norm + bound(0.0, norm) + rounding
-    return Progress(objective, gap, gap <= allowed, max(gap / allowed, largest(violation) / slack))
+    return Progress(objective, gap, gap <= allowed, max(gap / allowed, terms.violation / slack))

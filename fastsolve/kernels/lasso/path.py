@@ -5,6 +5,7 @@ over X. Those that fail come back in the next round, with the columns that they 
 """
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -24,9 +25,16 @@ from fastsolve.kernels.lasso.columns import (
     with_layout,
 )
 from fastsolve.kernels.lasso.costs import largest_factor
+from fastsolve.kernels.lasso.loss import (
+    Squared,
+    certify,
+    for_working_set,
+    gain_over_zero,
+    solve_penalty,
+)
 from fastsolve.kernels.lasso.planning import REACH, STATE, Job, plan_round
 from fastsolve.kernels.lasso.problem import INVERSE_NORM, Problem
-from fastsolve.kernels.lasso.restricted import NEEDS_ROOM, STALLED, Allowance, solve_restricted
+from fastsolve.kernels.lasso.restricted import NEEDS_ROOM, STALLED, Allowance
 from fastsolve.kernels.lasso.screening import Screen, empty_screen, start_screen
 from fastsolve.kernels.lasso.selection import assign_slots, shortlist
 from fastsolve.kernels.lasso.solutions import (
@@ -44,8 +52,8 @@ from fastsolve.kernels.lasso.verification import (
     LANE_ROWS,
     OUTSIDE,
     STALLS,
-    certify_lane,
     check_round,
+    load_lane,
 )
 from fastsolve.kernels.lasso.working_set import (
     ALL_SLOTS,
@@ -80,24 +88,33 @@ def _force_in(problem: Problem, screen: Screen, init: Floats) -> None:
 
 
 @jit("step")
-def _start_from(problem: Problem, columns: Columns, ws: WorkingSet, init: Floats, job: Job) -> None:
+def _start_from(
+    loss: Any, problem: Problem, columns: Columns, ws: WorkingSet, init: Floats, job: Job
+) -> None:
     """Adopt the user's starting point, unless zero is a better one."""
     coef, change, residual = ws.table[COEF], ws.vectors[CHANGE], ws.vectors[RESIDUAL]
     count, penalty = ws.features.size, 0.0
     for slot in range(count):
         value = init[ws.features[slot]] / problem.table[INVERSE_NORM, ws.features[slot]]
         coef[slot] = value = max(value, 0.0) if problem.positive else value
-        penalty += 2.0 * ws.table[L1, slot] * abs(value) + ws.table[L2, slot] * value * value
+        penalty += ws.table[L1, slot] * abs(value) + 0.5 * ws.table[L2, slot] * value * value
     combine(columns, ws.indices[ALL_SLOTS, :count], coef, change, ws.indices[OFFSETS])
     add_multiple(change, 0, 1.0, residual, columns.length)
-    if not settle(columns, residual) + job.alphas[0] * penalty < job.target_norm**2:
+    settle(columns, residual)
+    if not gain_over_zero(loss, problem, residual) > job.alphas[0] * penalty:
         fill(coef, 0.0)
         copy(problem.target, residual)
 
 
 @jit("step")
 def _solve_round(
-    problem: Problem, columns: Columns, ws: WorkingSet, factor: Factor, job: Job, report: Floats
+    loss: Any,
+    problem: Problem,
+    columns: Columns,
+    ws: WorkingSet,
+    factor: Factor,
+    job: Job,
+    report: Floats,
 ) -> None:
     state, lanes, residual = job.state[0], job.lanes, ws.vectors[RESIDUAL, : columns.length]
     history = state.history
@@ -118,7 +135,7 @@ def _solve_round(
             min(job.alphas.size - row, 10),
         )
         goal = Goal(alpha, tol, problem.positive, job.target_norm)
-        status = solve_restricted(columns, ws, factor, history, goal, allowance, job.stop)
+        status = solve_penalty(loss, columns, ws, factor, history, goal, allowance, lane, job.stop)
         report[row, N_ITER] += max(history.iterations, again and row == state.done)
         if status == STALLED:
             lanes[STALLS, lane] = max(lanes[STALLS, lane], 2.0)
@@ -132,13 +149,17 @@ def _solve_round(
 
 
 @jit("step")
-def _record_round(problem: Problem, ws: WorkingSet, job: Job, out: Solutions) -> None:
+def _record_round(loss: Any, problem: Problem, ws: WorkingSet, job: Job, out: Solutions) -> None:
     """Record the leading penalties that passed, or that can be taken no further."""
     state, lanes, spare = job.state[0], job.lanes, ws.vectors[CHANGE, : job.duals.size // LANES]
     state.solved, state.failures = max(state.solved, state.end), state.failures + 1
     for row in range(state.done, state.end):
         lane, goal = row % LANES, Goal(job.alphas[row], job.tol, problem.positive, job.target_norm)
-        progress, outside = certify_lane(ws, lanes, lane, goal), lanes[OUTSIDE, lane]
+        load_lane(ws, lane)
+        (progress, intercept), outside = (
+            certify(loss, problem, ws, job, lane, goal),
+            lanes[OUTSIDE, lane],
+        )
         if not progress.certified and outside == 1.0:
             lanes[STALLS, lane] += 1
             read_lane(ws.bundle, lane, spare)  # try again from the true residual
@@ -146,7 +167,7 @@ def _record_round(problem: Problem, ws: WorkingSet, job: Job, out: Solutions) ->
         stuck = outside == 1.0 and lanes[STALLS, lane] > _MOST_STALLS
         passed = progress.certified and outside <= 1.0 + job.tol
         if row == state.done and (passed or stuck or out.report[row, N_ITER] >= job.max_iter):
-            record(problem, ws, ws.table[SCRATCH], out, row)
+            record(problem, ws, ws.table[SCRATCH], intercept, out, row)
             out.report[row, OBJECTIVE], out.report[row, GAP] = progress.objective, progress.gap
             out.report[row, CONVERGED] = progress.certified
             fill(ws.table[SCRATCH], 0.0)
@@ -156,6 +177,7 @@ def _record_round(problem: Problem, ws: WorkingSet, job: Job, out: Solutions) ->
 
 @jit("step")
 def _run_round(
+    loss: Any,
     problem: Problem,
     columns: Columns,
     ws: WorkingSet,
@@ -165,12 +187,12 @@ def _run_round(
     out: Solutions,
 ) -> None:
     state = job.state[0]
-    _solve_round(problem, columns, ws, factor, job, out.report)
+    _solve_round(loss, problem, columns, ws, factor, job, out.report)
     last_lane, alone = (state.end - 1) % LANES, state.end == state.done + 1
     check_round(problem, columns, ws, screen, job.duals, job.lanes, last_lane, alone)
     state.earlier, state.checked = state.checked, state.horizon
     if not state.leading:
-        _record_round(problem, ws, job, out)
+        _record_round(loss, problem, ws, job, out)
     elif job.lanes[OUTSIDE, last_lane] > 1.0:
         state.approach = REACH
     elif state.history.turnover < 8:
@@ -213,9 +235,15 @@ def _begin(problem: Problem, screen: Screen, ws: WorkingSet, job: Job, warm: boo
     state.approach, state.capacity, state.history.fresh = REACH, _UNASKED_FACTOR, not warm
 
 
-@jit("entry")
-def solve_path(
-    problem: Problem, alphas: Floats, init: Floats, tol: float, max_iter: int, stop: StopFlag
+@jit("allocating")
+def follow_path(
+    loss: Any,
+    problem: Problem,
+    alphas: Floats,
+    init: Floats,
+    tol: float,
+    max_iter: int,
+    stop: StopFlag,
 ) -> Solutions:
     """Solve for each of `alphas`, which descend. An empty `init` starts from zero.
 
@@ -253,7 +281,7 @@ def solve_path(
         old_columns, columns = columns, with_layout(columns, starts, design.values.size)
         _move_in(problem, screen, old, ws, held, old_columns, columns)
         if warm:
-            _start_from(problem, columns, ws, init, job)
+            _start_from(loss, problem, columns, ws, init, job)
             warm = False
 
         capacity = _capacity_needed(columns, ws, state.capacity)
@@ -264,5 +292,14 @@ def solve_path(
             )
             copy_factor(smaller, factor)
         out = with_room(out, state.done, (state.end - state.done) * count)
-        _run_round(problem, columns, ws, factor, screen, job, out)
+        loss = for_working_set(loss, columns, ws)
+        _run_round(loss, problem, columns, ws, factor, screen, job, out)
     return out
+
+
+@jit("entry")
+def solve_path(
+    problem: Problem, alphas: Floats, init: Floats, tol: float, max_iter: int, stop: StopFlag
+) -> Solutions:
+    """`follow_path` for the squared loss."""
+    return follow_path(Squared(problem.target_mean), problem, alphas, init, tol, max_iter, stop)

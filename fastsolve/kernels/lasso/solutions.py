@@ -47,8 +47,11 @@ def with_room(out: Solutions, row: int, extra: int) -> Solutions:
 
 
 @jit("step")
-def record(problem: Problem, ws: WorkingSet, coef: Floats, out: Solutions, row: int) -> None:
-    end, intercept = out.starts[row], problem.target_mean
+def record(
+    problem: Problem, ws: WorkingSet, coef: Floats, intercept: float, out: Solutions, row: int
+) -> None:
+    """`intercept` is that of the centred columns."""
+    end = out.starts[row]
     for slot in ws.indices[BY_FEATURE, : ws.features.size]:
         if coef[slot] != 0.0:
             j = out.features[end] = ws.features[slot]

@@ -6,7 +6,7 @@ from fastsolve.arrays import Floats
 from fastsolve.kernels.design import correlate, correlate_sparse
 from fastsolve.kernels.jit import jit
 from fastsolve.kernels.lanes import LANES, load, splat, store
-from fastsolve.kernels.lasso.certificate import ORTHOGONAL, Goal, Progress, measure
+from fastsolve.kernels.lasso.certificate import ORTHOGONAL
 from fastsolve.kernels.lasso.columns import (
     Columns,
     bundle_combine,
@@ -21,8 +21,6 @@ from fastsolve.kernels.lasso.working_set import (
     ALL_SLOTS,
     CHANGE,
     COEF,
-    L1,
-    L2,
     MOVED,
     OFFSETS,
     RESIDUAL,
@@ -134,15 +132,8 @@ def check_round(
 
 
 @jit("step")
-def certify_lane(ws: WorkingSet, lanes: Floats, lane: int, goal: Goal) -> Progress:
-    """The certificate of a checked lane, whose coefficients are left in SCRATCH."""
-    coef, gradient = ws.table[SCRATCH], ws.table[SCRATCH + 1]
-    read_lane(ws.saved, lane, coef)
-    fill(gradient, 0.0)
-    read_lane(ws.products, lane, gradient[: ws.features.size])
-    square, drift = lanes[DUAL_SQUARE, lane], math.sqrt(lanes[DRIFT, lane])
-    found = measure(
-        coef, gradient, ws.table[L1], ws.table[L2], goal, square, drift, lanes[OUTSIDE, lane]
-    )
-    objective = found.objective + 0.5 * (lanes[SQUARE, lane] - square)
-    return Progress(max(objective, 0.0), found.gap, found.certified, found.shortfall)
+def load_lane(ws: WorkingSet, lane: int) -> None:
+    """Put a checked lane's coefficients in SCRATCH, and its gradient in the row after."""
+    read_lane(ws.saved, lane, ws.table[SCRATCH])
+    fill(ws.table[SCRATCH + 1], 0.0)
+    read_lane(ws.products, lane, ws.table[SCRATCH + 1, : ws.features.size])

@@ -1,4 +1,4 @@
-"""The LASSO with its penalty chosen by cross-validation."""
+"""Cross-validate a regression of either loss."""
 
 from typing import Any, NamedTuple
 
@@ -9,19 +9,10 @@ from fastsolve import checks
 from fastsolve.arrays import Floats, Ints, StopFlag
 from fastsolve.kernels.lasso.solutions import CONVERGED, INTERCEPT
 from fastsolve.parallel import one_blas_thread, parallel_map
-from fastsolve.results import warn_unconverged
 from fastsolve.solvers.cross_validation import Fold, Selection, best_index, make_folds, select
 from fastsolve.solvers.fits import Fit
-from fastsolve.solvers.penalties import Grid, check_grid, descending
-from fastsolve.solvers.regression import (
-    BRIEF,
-    Effort,
-    Regression,
-    as_fit,
-    check_effort,
-    check_regression,
-    coefficients,
-)
+from fastsolve.solvers.grids import Grid, descending
+from fastsolve.solvers.regression import BRIEF, Effort, Regression, coefficients
 from fastsolve.solvers.routes import Route, route, route_from_scatter
 from fastsolve.solvers.tall import Scatter, is_tall, pooled, scatter
 
@@ -47,8 +38,11 @@ def _held_out_errors(
         rows = test[top : top + step]
         errors = (matrix[top : top + step] if is_sparse else matrix[np.ix_(rows, used)]) @ dense
         errors += intercepts
-        errors -= regression.y[rows, None]
-        total += weights[rows] @ np.square(errors, out=errors)
+        if regression.classes is None:
+            errors -= regression.y[rows, None]
+            total += weights[rows] @ np.square(errors, out=errors)
+        else:
+            total += weights[rows] @ np.logaddexp(0.0, -2.0 * regression.y[rows, None] * errors)
     return np.asarray(total / weights[test].sum())
 
 
@@ -57,11 +51,7 @@ def _fold_scatters(
 ) -> list[Scatter]:
     """One scatter matrix for each fold, if X is tall and the folds share out its rows."""
     n, p = regression.matrix.shape
-    if (
-        not is_tall(regression.design)
-        or len(folds) * p > n
-        or any(f.train is not None for f in folds)
-    ):
+    if not is_tall(regression) or len(folds) * p > n or any(f.train is not None for f in folds):
         return []
     tested = np.bincount(np.concatenate([fold.test for fold in folds]), minlength=n)
     if (tested[weights > 0] != 1).any():
@@ -70,7 +60,7 @@ def _fold_scatters(
     return parallel_map(lambda rows, stop: scatter(regression, rows, stop), blocks, workers, False)
 
 
-def _cross_validate(
+def _score_folds(
     regression: Regression,
     grid: Grid,
     folds: list[Fold],
@@ -118,63 +108,19 @@ def _cross_validate(
     return alphas, fold_scores, refit, sum(outcome.missed for outcome in outcomes)
 
 
-def lasso_cv(
-    X: Any,
-    y: Any,
-    alphas: Any = 100,
-    *,
-    cv: Any = 5,
-    seed: int | None = 0,
-    workers: int | None = None,
-    eps: float = 1e-3,
-    l1_ratio: float = 1.0,
-    penalty_weight: Any = None,
-    sample_weight: Any = None,
-    fit_intercept: bool = True,
-    standardize: bool = False,
-    positive: bool = False,
-    init: Any = None,
-    tol: float = 1e-6,
-    max_iter: int = 100_000,
-) -> Selection[Fit]:
-    """Choose the penalty of `lasso` by held-out mean squared error.
-
-    Each fold is centred and standardised by its training rows alone.
-
-    Parameters
-    ----------
-    cv : int, (n,) array of labels, (train, test) index pairs, or a scikit-learn splitter
-        A count gives shuffled folds.
-    seed : int or None
-        For that shuffle.
-    workers : int, optional
-        Threads, one fold each; by default Numba's thread count. It never changes the result.
-
-    The other parameters are those of `lasso_path`.
-
-    Returns
-    -------
-    Selection
-
-    Examples
-    --------
-    >>> rng = np.random.default_rng(0)
-    >>> X = rng.standard_normal((80, 10))
-    >>> chosen = lasso_cv(X, 3 * X[:, 0] + rng.standard_normal(80))
-    >>> chosen.alpha <= chosen.alpha_1se, round(float(chosen.best.coef[0]))
-    (True, 3)
-    """
-    regression = check_regression(
-        X, y, sample_weight, l1_ratio, penalty_weight, fit_intercept, standardize, positive
+def cross_validate(
+    regression: Regression, grid: Grid, effort: Effort, cv: Any, seed: Any, workers: Any
+) -> tuple[Selection[Fit], int, int]:
+    """Return the selection, how many fits did not converge, and how many there were."""
+    weights = regression.weights if regression.weights.size else np.ones(regression.y.size)
+    threads, strata = (
+        checks.worker_count(workers),
+        None if regression.classes is None else regression.y,
     )
-    (n, p), grid = regression.matrix.shape, check_grid(alphas, eps)
-    effort, threads = check_effort(p, init, tol, max_iter), checks.worker_count(workers)
-    weights = regression.weights if regression.weights.size else np.ones(n)
-    folds = make_folds(cv, weights, seed)
+    folds = make_folds(cv, weights, seed, strata)
     with one_blas_thread():
-        penalties, scores, refit, missed = _cross_validate(
+        penalties, scores, refit, missed = _score_folds(
             regression, grid, folds, weights, effort, threads
         )
-    best = as_fit(refit, p, checks.column_names(X))
-    warn_unconverged("lasso_cv", missed + (not best.converged), scores.size + 1)
-    return select(penalties, scores, best)
+    best = regression.as_fit(refit)
+    return select(penalties, scores, best), missed + (not best.converged), scores.size + 1

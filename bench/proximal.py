@@ -1,0 +1,86 @@
+"""The FISTA workloads. No solver fits an intercept, and the data are centred."""
+
+from typing import Any
+
+import numpy as np
+
+import fastsolve as fs
+from bench import lasso, problems
+from bench.peers.lasso import LassoCase
+from bench.workload import Method, Workload, local
+
+# These peers have no test of their own to stop on, so each is given the fewest iterations that do.
+_ITERATIONS = tuple(round(8 * 1.1**k) for k in range(60))
+
+
+def _step(A: np.ndarray) -> float:
+    """1/‖A‖², which the peers are given for free."""
+    return float(np.linalg.norm(A, 2) ** -2)
+
+
+def _modopt(case: LassoCase) -> Method:
+    from modopt.opt.algorithms import ForwardBackward
+    from modopt.opt.gradient import GradBasic
+    from modopt.opt.linear import Identity
+    from modopt.opt.proximity import SparseThreshold
+
+    A, step = case.X, _step(case.X)
+
+    def solve(case: LassoCase, count: float) -> np.ndarray:
+        solver = ForwardBackward(
+            np.zeros(A.shape[1]),
+            GradBasic(case.y, A.dot, A.T.dot, verbose=False),
+            SparseThreshold(Identity(), case.alphas.item() * len(A)),
+            cost=None,
+            beta_param=1.3 * step,
+            min_beta=step,
+            s_greedy=1.1,
+            xi_restart=0.96,
+            restart_strategy="greedy",
+            auto_iterate=False,
+            progress=False,
+        )
+        solver.iterate(int(count))
+        return solver.x_final
+
+    return Method(solve)
+
+
+def _pylops(case: LassoCase) -> Method:
+    import pylops
+
+    step = _step(case.X)
+
+    def solve(case: LassoCase, count: float) -> np.ndarray:
+        options = {"eps": 2 * case.alphas.item() * len(case.X), "alpha": step, "tol": 0}
+        return pylops.optimization.sparsity.fista(
+            pylops.MatrixMult(case.X), case.y, niter=int(count), **options
+        )[0]
+
+    return Method(solve)
+
+
+def _ours(solver: Any) -> Any:
+    return lambda _: Method(
+        lambda case, tol: solver(case.X, case.y, fs.L1(case.alphas.item()), tol=tol),
+        lambda _, fit: fit.coef,
+    )
+
+
+def _gaussian(n: int, p: int, nonzeros: int) -> Any:
+    def make(seed: int) -> LassoCase:
+        case = lasso.centred_case(problems.gaussian(n, p, nonzeros, seed=seed), 0.05)
+        return case._replace(X=np.ascontiguousarray(case.X))
+
+    return make
+
+
+_PEERS = {"modopt": local(_modopt, _ITERATIONS), "PyLops": local(_pylops, _ITERATIONS)}
+
+WORKLOADS = [
+    Workload(key, title, target, make, _ours(solver), lasso.scorer, _PEERS)
+    for key, title, target, make, solver in [
+        ("fista-small", "FISTA, 100×300", 4, _gaussian(100, 300, 10), fs.fista),
+        ("fista-large", "FISTA, 800×3000", 2, _gaussian(800, 3000, 80), fs.fista),
+    ]
+]

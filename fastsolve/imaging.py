@@ -1,0 +1,126 @@
+"""Operators for recovering images. Each has A·Aᴴ = I, and so has any product of them.
+
+They are SciPy `LinearOperator`s on flattened arrays of any number of dimensions, and compose with
+``@``. `fastsolve.basis_pursuit` takes ``Pixels(mask) @ Wavelet(mask.shape)``, for one.
+"""
+
+import itertools
+import math
+from typing import Any
+
+import numpy as np
+from scipy import fft
+from scipy.sparse.linalg import LinearOperator
+
+from fastsolve import checks
+from fastsolve.extras import require
+
+
+def _widened(x: Any) -> Any:
+    return np.asarray(x, np.result_type(x, np.float64))
+
+
+class Wavelet(LinearOperator):
+    """Synthesis: wavelet coefficients to an image of `image_shape`. The adjoint is analysis.
+
+    The periodic transform is orthonormal only if each side is a multiple of ``2**levels``. So the
+    coefficients live on a grid of `padded_shape`, which is, and the image is cropped from it.
+
+    Parameters
+    ----------
+    image_shape : tuple of int
+    wavelet : str
+        An orthogonal wavelet of PyWavelets, such as "haar" or "db4".
+    levels : int, optional
+        Five by default, or as many as the shortest side allows.
+    """
+
+    def __init__(self, image_shape: Any, wavelet: str = "haar", levels: int | None = None) -> None:
+        sides = tuple(
+            checks.integer(side, "image_shape") for side in np.ravel(image_shape).tolist()
+        )
+        checks.integer(len(sides), "the length of image_shape")
+        self._axes = tuple(axis for axis, side in enumerate(sides) if side > 1)
+        if levels is None:
+            levels = min([5, *(sides[axis].bit_length() - 1 for axis in self._axes)])
+        self.levels = checks.integer(levels, "levels", 0, max(5, (max(sides) - 1).bit_length()))
+        self.wavelet = require("pywt", "imaging").Wavelet(wavelet)
+        taps = np.array(self.wavelet.dec_lo)
+        if not self.wavelet.orthogonal or abs(taps @ taps - 1) > 1e-9:
+            raise ValueError(f"wavelet must be orthogonal, and {wavelet!r} is not")
+        self.image_shape = sides
+        self.padded_shape = tuple(side + -side % 2**self.levels * (side > 1) for side in sides)
+        checks.require_memory(4 * math.prod(self.padded_shape), "image_shape")
+        super().__init__(np.float64, (math.prod(sides), math.prod(self.padded_shape)))
+
+    def _bands(self, level: int) -> dict[str, tuple[slice, ...]]:
+        """Where each band of a level lies, with the coarse ones in the leading corner."""
+        bands = {}
+        for key in itertools.product("ad", repeat=len(self._axes)):
+            place = [slice(None)] * len(self.padded_shape)
+            for axis, kind in zip(self._axes, key, strict=True):
+                side = self.padded_shape[axis] >> level
+                place[axis] = slice(side) if kind == "a" else slice(side, 2 * side)
+            bands["".join(key)] = tuple(place)
+        return bands
+
+    def _matvec(self, x: Any) -> Any:
+        pywt, grid, coarse = (
+            require("pywt", "imaging"),
+            _widened(x).reshape(self.padded_shape),
+            "a" * len(self._axes),
+        )
+        image = grid[self._bands(self.levels)[coarse]]
+        for level in range(self.levels if self._axes else 0, 0, -1):
+            bands = {key: grid[place] for key, place in self._bands(level).items()}
+            image = pywt.idwtn(bands | {coarse: image}, self.wavelet, "periodization", self._axes)
+        return image[tuple(map(slice, self.image_shape))].flatten()
+
+    def _rmatvec(self, y: Any) -> Any:
+        pywt, image = require("pywt", "imaging"), _widened(y).reshape(self.image_shape)
+        grid = np.zeros(self.padded_shape, image.dtype)
+        grid[tuple(map(slice, self.image_shape))] = image
+        image = grid
+        for level in range(1, self.levels + 1 if self._axes else 0):
+            bands = pywt.dwtn(image, self.wavelet, "periodization", self._axes)
+            for key, place in self._bands(level).items():
+                grid[place] = bands[key]
+            image = bands["a" * len(self._axes)]
+        return grid.ravel()
+
+
+class Pixels(LinearOperator):
+    """An image to its values where the boolean `mask` is true, in row-major order."""
+
+    def __init__(self, mask: Any) -> None:
+        mask = np.asarray(mask)
+        if mask.dtype.kind not in "biuf" or not ((mask == 0) | (mask == 1)).all() or not mask.any():
+            raise ValueError("mask must hold True and False, in the image's shape, with some True")
+        self.image_shape, self._kept = mask.shape, np.flatnonzero(mask)
+        super().__init__(np.float64, (self._kept.size, mask.size))
+
+    def _matvec(self, x: Any) -> Any:
+        return x.ravel().take(self._kept)
+
+    def _rmatvec(self, y: Any) -> Any:
+        image = np.zeros(self.shape[1], np.result_type(y, np.float64))
+        image[self._kept] = y.ravel()
+        return image
+
+
+class Fourier(LinearOperator):
+    """An image to its unitary Fourier coefficients where `mask` is true, laid out as by `fftn`."""
+
+    def __init__(self, mask: Any) -> None:
+        self._pixels = Pixels(mask)
+        self.image_shape = self._pixels.image_shape
+        super().__init__(np.complex128, self._pixels.shape)
+
+    def _matvec(self, x: Any) -> Any:
+        return self._pixels.matvec(
+            fft.fftn(_widened(x).reshape(self.image_shape), norm="ortho").ravel()
+        )
+
+    def _rmatvec(self, y: Any) -> Any:
+        spectrum = self._pixels.rmatvec(y).reshape(self.image_shape)
+        return fft.ifftn(spectrum, norm="ortho", overwrite_x=True).ravel()

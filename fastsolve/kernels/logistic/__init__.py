@@ -1,0 +1,1 @@
+"""The logistic loss for the path driver of the LASSO."""

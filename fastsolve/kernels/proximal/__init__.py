@@ -1,0 +1,1 @@
+"""Proximal gradient descent: the losses, the penalties and the loop."""

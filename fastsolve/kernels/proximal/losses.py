@@ -1,0 +1,146 @@
+"""Mean losses of the scores A·x.
+
+An intercept is minimised out at every evaluation. What is left is a smooth loss that no shift of
+the columns affects, and whose gradient is a feasible dual point.
+"""
+
+import math
+from typing import NamedTuple
+
+from fastsolve.arrays import Floats
+from fastsolve.kernels.jit import jit
+from fastsolve.kernels.lanes import LANES, load_first, splat, store_first, total, where_positive
+from fastsolve.kernels.lapack import solve_definite
+from fastsolve.kernels.sigmoid import exp_negative, log_loss
+from fastsolve.kernels.vectors import blend, copy, fill, inner, magnitudes, zeros
+
+SQUARED, LOGISTIC, SQUARED_HINGE, MULTINOMIAL = range(4)
+
+# Rows of `Loss.offsets`. The intercept is LEVEL less the mean score.
+INTERCEPT, _LEVEL, _CENTRE, _SLOPE, _STEP = range(5)
+
+
+class Loss(NamedTuple):
+    """`target` has a row for each sample: its values, its sign, or its class as a unit vector."""
+
+    kind: int
+    width: int
+    fit_intercept: bool
+    target: Floats
+    offsets: Floats
+    hessian: Floats  # in the intercept
+
+
+@jit("step")
+def _column_means(values: Floats, means: Floats) -> None:
+    for k in range(means.size):
+        shift = 0.0
+        for at in range(k, values.size, means.size):
+            shift += values[at] - values[k]
+        means[k] = values[k] + shift * means.size / values.size
+
+
+@jit("allocating")
+def make_loss(kind: int, width: int, fit_intercept: bool, target: Floats) -> Loss:
+    offsets = zeros(5 * width)[: 5 * width].reshape((5, width))
+    if kind == SQUARED and fit_intercept:
+        _column_means(target, offsets[_LEVEL])
+    return Loss(
+        kind, width, fit_intercept, target, offsets, zeros(1 + (kind == MULTINOMIAL) * width**2)
+    )
+
+
+@jit("step")
+def _margin_loss(loss: Loss, scores: Floats, share: float) -> float:
+    values = bends = splat(0.0)
+    for i in range(0, scores.size, LANES):
+        rest = scores.size - i
+        sign = load_first(loss.target, i, rest)
+        margin, weight = sign * load_first(scores, i, rest), share * abs(sign)
+        if loss.kind == LOGISTIC:
+            value, slope = log_loss(margin)
+            bend = slope * (1.0 - slope)
+        else:
+            slope = 2.0 * max(1.0 - margin, 0.0)
+            value, bend = 0.25 * slope * slope, where_positive(slope, splat(2.0), splat(0.0))
+        values, bends = values + weight * value, bends + weight * bend
+        store_first(scores, i, rest, share * sign * slope)
+    loss.hessian[0] = total(bends)
+    return float(total(values))
+
+
+@jit("step")
+def _cross_entropy(loss: Loss, scores: Floats, share: float) -> float:
+    width, value = loss.width, 0.0
+    for start in range(0, scores.size, width):
+        row, labels, best = scores[start : start + width], loss.target[start : start + width], 0
+        for k in range(width):
+            best = k if row[k] > row[best] else best
+        top = row[best]
+        value += top - inner(row, labels)
+        for k in range(0, width, LANES):
+            store_first(row, k, width - k, exp_negative(load_first(row, k, width - k) - top))
+        row[best] = 0.0  # kept apart, so that a confident row keeps its digits
+        others = magnitudes(row)[0]
+        value, scale, row[best] = value + math.log1p(others), 1.0 / (1.0 + others), 1.0
+        for k in range(width * loss.fit_intercept):
+            line = loss.hessian[k * width : (k + 1) * width]
+            blend(1.0, line, -share * scale * scale * row[k], row, line)
+            line[k] += share * scale * row[k]
+        blend(share, labels, -share * scale, row, row)
+        if labels[best] == 1.0:
+            row[best] = share * others * scale
+    return value * share
+
+
+@jit("step")
+def _at_level(loss: Loss, scores: Floats, pull: Floats) -> float:
+    offsets, share = loss.offsets, loss.width / scores.size
+    copy(scores, pull)
+    for k in range(loss.width * loss.fit_intercept):
+        offsets[INTERCEPT, k] = offsets[_LEVEL, k] - offsets[_CENTRE, k]
+        for at in range(k, pull.size, loss.width):
+            pull[at] = scores[at] - offsets[_CENTRE, k] + offsets[_LEVEL, k]
+    if loss.kind == SQUARED:
+        blend(1.0, loss.target, -1.0, pull, pull)
+        blend(share, pull, 0.0, pull, pull)
+        return 0.5 * inner(pull, pull) / share
+    if loss.kind == MULTINOMIAL:
+        fill(loss.hessian, 0.0)
+        return _cross_entropy(loss, pull, share)
+    return _margin_loss(loss, pull, share)
+
+
+@jit("step")
+def evaluate(loss: Loss, scores: Floats, pull: Floats) -> float:
+    """The loss at its best intercept. `pull` becomes minus its gradient."""
+    if not loss.fit_intercept:
+        return _at_level(loss, scores, pull)
+    level, slope, step = loss.offsets[_LEVEL], loss.offsets[_SLOPE], loss.offsets[_STEP]
+    _column_means(scores, loss.offsets[_CENTRE])
+    value, radius, width, n = (
+        _at_level(loss, scores, pull),
+        1.0,
+        loss.width,
+        pull.size // loss.width,
+    )
+    for _ in range(200):  # Newton's method, damped so that no step is longer than `radius`
+        _column_means(pull, slope)
+        force = n * magnitudes(slope)[1]
+        if loss.kind == SQUARED or not force > 1e-14 * magnitudes(pull)[0] or radius < 1e-12:
+            break
+        for k in range(width):
+            step[k] = n * slope[k]
+            loss.hessian[k * width + k] += force / radius + 1e-12 * loss.hessian[k * width + k]
+        solve_definite(loss.hessian, width, step)
+        blend(1.0, level, 1.0, step, level)
+        trial = _at_level(loss, scores, pull)
+        if trial <= value * (1.0 + 1e-12):
+            value, radius = trial, 4.0 * radius if magnitudes(step)[1] > 1e-9 else 0.0
+        else:
+            blend(1.0, level, -1.0, step, level)
+            value, radius = _at_level(loss, scores, pull), 0.25 * magnitudes(step)[1]
+    for k in range(width):  # a rounding error here would be multiplied by the columns' means
+        for at in range(k, pull.size, width):
+            pull[at] -= slope[k]
+    return value

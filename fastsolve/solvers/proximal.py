@@ -1,0 +1,260 @@
+"""ISTA and FISTA, on matrices and on operators."""
+
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastsolve import checks
+from fastsolve.arrays import Floats
+from fastsolve.kernels.design import SPARSE, Design
+from fastsolve.kernels.lasso.problem import INVERSE_NORM, Model, prepare
+from fastsolve.kernels.linear import forward
+from fastsolve.kernels.proximal import loop, losses
+from fastsolve.kernels.proximal.penalties import ELASTIC, Penalty, group_norms
+from fastsolve.kernels.proximal.shortcut import with_shortcut
+from fastsolve.results import warn_unconverged
+from fastsolve.solvers.fits import Fit
+from fastsolve.solvers.operators import Operator, as_floats
+from fastsolve.solvers.penalties import Layout, kernel_penalty
+from fastsolve.solvers.regression import NOTHING, SEPARABLE, design_of, refuse_values
+
+_LOSSES = ("squared", "logistic", "squared_hinge", "multinomial")  # in the kernel's order
+_WORK_PER_CALL = 2e8  # products between returns to Python, where Ctrl-C is seen
+_ONE = np.ones(1)
+
+Callback = Callable[[Any, float], Any]
+
+
+class Schedule(NamedTuple):
+    """How to iterate, and what to report."""
+
+    momentum: int
+    step: Any
+    tol: Any
+    max_iter: Any
+    history: Any = False
+    callback: Callback | None = None
+
+
+def check_values(value: Any, name: str, dtype: Any) -> Any:
+    if dtype is np.complex128:
+        return checks.complex_array(value, name)
+    array = checks.real_array(value, name)
+    checks.require_finite(array, name)
+    return array
+
+
+def _target(y: Any, n: int, kind: int, dtype: Any) -> tuple[Any, Any]:
+    """The loss's target, with a column for each column of the coefficients, and the classes."""
+    if kind == losses.SQUARED:
+        values = check_values(y, "y", dtype)
+        if values.ndim not in (1, 2) or len(values) != n or values.size == 0:
+            raise ValueError(
+                f"y must have one value or row for each row of A, {n} in all, but has shape "
+                f"{values.shape}"
+            )
+        return values.ravel() if values.size == n else values, None
+    if dtype is np.complex128:
+        raise TypeError(f'loss="{_LOSSES[kind]}" needs a real A and y')
+    classes, codes = checks.labels(y, n, "row of A", NOTHING, kind != losses.MULTINOMIAL)
+    if kind != losses.MULTINOMIAL:
+        return 2.0 * codes - 1.0, classes
+    checks.require_memory(
+        8 * n * classes.size + classes.size**2, f"y, with {classes.size} classes,"
+    )
+    return (codes[:, None] == np.arange(classes.size)).astype(float), classes
+
+
+def _operator(A: Any, target: Floats, layout: Layout, centred: bool) -> tuple[Any, Floats]:
+    """A for the kernels, and 1 over each column's root mean square, or a typical one's."""
+    if checks.is_operator(A) or layout.parts > 1:
+        operator = Operator(A, layout.parts > 1)
+        return operator, np.array([1.0 / operator.column_scale if operator.column_scale else 0.0])
+    design, sample = design_of(A), np.abs(target.reshape(len(target), -1)).max(axis=1)
+    problem, valid = prepare(design, sample, NOTHING, Model(_ONE, _ONE, centred, False, False))
+    if not valid:
+        refuse_values(A, sample, "y", "A")
+    return design, np.repeat(problem.table[INVERSE_NORM, : design.n_columns], target[0].size)
+
+
+def _iterate(
+    parts: tuple[Any, ...], work: loop.Work, layout: Layout, schedule: Schedule
+) -> Floats | None:
+    """Run the loop in stretches; return the history if it was asked for."""
+    operator, _, penalty = parts
+    width, state, objectives = math.prod(layout.shape[1:]), work.state[0], []
+    compiled = type(operator) is Design and type(penalty) is Penalty
+    advance: Any = loop.advance if compiled else loop.advance.py_func  # type: ignore[attr-defined]
+    stretch = left = checks.integer(schedule.max_iter, "max_iter")
+    if checks.flag(schedule.history, "history") or schedule.callback is not None:
+        stretch = 1
+    elif compiled:
+        effort = width * operator.values.size + 10 * (work.coefs.size + work.scores.size)
+        stretch = 1 + int(_WORK_PER_CALL / (effort + 1000))
+    if compiled:
+        plain = schedule.momentum != loop.RESTARTED or width > 1 or operator.layout == SPARSE
+        parts = (
+            with_shortcut(operator, np.empty(0 if plain else operator.values.size // 3)),
+            *parts[1:],
+        )
+    while left > 0 and state["status"] != loop.CONVERGED:
+        if advance(*parts, work, width, min(stretch, left)) == loop.DIVERGED:
+            raise ValueError(
+                f"the iterations diverged, so step={schedule.step} is too large; leave it out"
+                if schedule.step
+                else "the iterations diverged: A gave NaN or is not linear, or the penalty is "
+                "not convex"
+            )
+        left -= stretch
+        objectives.append(float(state["objective"]))
+        if schedule.callback is not None:
+            schedule.callback(layout.view(work.coefs[loop.CURRENT].copy()), objectives[-1])
+    return np.array(objectives) if schedule.history else None
+
+
+def minimise(
+    A: Any, y: Any, penalty: Any, loss: Any, fit_intercept: Any, init: Any, schedule: Schedule
+) -> Fit:
+    names, A, kind = (
+        checks.column_names(A),
+        checks.linear_map(A, "A"),
+        _LOSSES.index(checks.choice(loss, "loss", _LOSSES)),
+    )
+    dtype = np.complex128 if checks.is_complex(A) or checks.is_complex(y) else np.float64
+    (target, classes), centred = (
+        _target(y, A.shape[0], kind, dtype),
+        checks.flag(fit_intercept, "fit_intercept"),
+    )
+    layout, width = Layout((A.shape[1], *target.shape[1:]), dtype), target[0].size
+    checks.require_memory(16 * width * sum(A.shape), "solving for this A and y")
+    step = 0.0 if schedule.step is None else checks.number(schedule.step, "step", 1e-300)
+    if not (schedule.callback is None or callable(schedule.callback)):
+        raise TypeError("callback must be a function of the coefficients and the objective")
+    start = np.zeros(layout.shape, dtype) if init is None else check_values(init, "init", dtype)
+    if start.shape != layout.shape:
+        raise ValueError(f"init must have shape {layout.shape}, not {start.shape}")
+    penalty, (operator, reach) = (
+        kernel_penalty(penalty, layout),
+        _operator(A, target, layout, centred),
+    )
+    if type(penalty) is Penalty and penalty.groups.size and reach.size > 1:
+        group_norms(penalty.groups, reach, penalty.scratch[0])
+        reach = penalty.scratch[0].copy()
+
+    smooth = losses.make_loss(kind, width * layout.parts, centred, as_floats(target).copy())
+    start, scores = as_floats(start).copy(), np.zeros(smooth.target.size)
+    if init is not None:
+        forward(operator, start, width, scores)
+    work = loop.begin(
+        smooth, start, scores, reach, schedule.momentum, step, checks.number(schedule.tol, "tol")
+    )
+    history = _iterate((operator, smooth, penalty), work, layout, schedule)
+
+    state, coef, intercept = (
+        work.state[0],
+        work.coefs[loop.BEST].copy(),
+        np.zeros(target.shape[1:], dtype),
+    )
+    if centred:
+        forward(operator, coef, width, scores)
+        losses.evaluate(smooth, scores, np.empty(scores.size))
+        intercept = smooth.offsets[losses.INTERCEPT].view(dtype).reshape(intercept.shape).copy()
+        intercept -= intercept.mean() * (kind == losses.MULTINOMIAL)
+    has_likelihood = kind in (losses.LOGISTIC, losses.MULTINOMIAL)
+    if has_likelihood and type(penalty) is Penalty and penalty.kind == ELASTIC:
+        unpenalised = not (penalty.first.any() or penalty.second.any())
+        if unpenalised and state["best"] * len(target) < math.log(2):  # so no row is misclassified
+            raise ValueError(SEPARABLE)
+    return Fit(
+        layout.view(coef),
+        intercept if intercept.ndim else intercept.item(),
+        float(state["best"]),
+        float(state["gap"]),
+        int(state["iterations"]),
+        bool(state["status"] == loop.CONVERGED),
+        names,
+        classes,
+        history,
+        has_likelihood,
+    )
+
+
+def fista(
+    A: Any,
+    y: Any,
+    penalty: Any = None,
+    *,
+    loss: str = "squared",
+    fit_intercept: bool = False,
+    restart: bool = True,
+    step: float | None = None,
+    init: Any = None,
+    tol: float = 1e-6,
+    max_iter: int = 100_000,
+    history: bool = False,
+    callback: Callback | None = None,
+) -> Fit:
+    """Minimise a mean loss of ``A @ x`` plus a penalty, by accelerated proximal gradient steps.
+
+    Parameters
+    ----------
+    A : (n, p) array, sparse matrix or LinearOperator, real or complex
+    y : (n,) or (n, k) array of values, or (n,) labels
+    penalty : L1, ElasticNet, GroupL1, L1Ball, Nuclear, Box or None
+        Or any object with ``value(x)`` and ``prox(x, step)``.
+    loss : {"squared", "logistic", "squared_hinge", "multinomial"}
+        The first is ``(1/2n)‖y − Ax‖²``. The last has a column of coefficients for each class.
+    fit_intercept : bool
+        Add an unpenalised intercept.
+    restart : bool
+        Drop the momentum whenever it points uphill. False gives Beck and Teboulle's iteration.
+    step : float, optional
+        A constant step, at most 1/L for a gradient with Lipschitz constant L. Found by default.
+    init : array, optional
+        Coefficients to start from.
+    tol : float
+        Stop once ``gap <= tol * objective``, or the gap is rounding error.
+    max_iter : int
+    history : bool
+        Keep the objective after each iteration, as the result's `history`.
+    callback : callable, optional
+        Called as ``callback(coef, objective)`` after each iteration.
+
+    Returns
+    -------
+    Fit
+
+    Examples
+    --------
+    >>> from fastsolve import L1
+    >>> fista([[-1], [0], [1]], [-1, 0, 1], L1(0.5)).coef.round(6)
+    array([0.25])
+    """
+    momentum = loop.RESTARTED if checks.flag(restart, "restart") else loop.NESTEROV
+    schedule = Schedule(momentum, step, tol, max_iter, history, callback)
+    fit = minimise(A, y, penalty, loss, fit_intercept, init, schedule)
+    warn_unconverged("fista", not fit.converged, 1)
+    return fit
+
+
+def ista(
+    A: Any,
+    y: Any,
+    penalty: Any = None,
+    *,
+    loss: str = "squared",
+    fit_intercept: bool = False,
+    step: float | None = None,
+    init: Any = None,
+    tol: float = 1e-6,
+    max_iter: int = 100_000,
+    history: bool = False,
+    callback: Callback | None = None,
+) -> Fit:
+    """`fista` without momentum, so that the objective never rises."""
+    schedule = Schedule(loop.NO_MOMENTUM, step, tol, max_iter, history, callback)
+    fit = minimise(A, y, penalty, loss, fit_intercept, init, schedule)
+    warn_unconverged("ista", not fit.converged, 1)
+    return fit

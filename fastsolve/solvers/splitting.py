@@ -1,0 +1,213 @@
+"""Minimise a norm of x subject to ‖y − Ax‖ ≤ sigma, with products alone.
+
+This is the primal-dual hybrid gradient method, over-relaxed and anchored to its last restart
+(Halpern's iteration). When A·Aᴴ = c·I it is Douglas–Rachford splitting, and every iteration also
+yields a point that meets the constraint exactly.
+"""
+
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple, NoReturn
+
+import numpy as np
+from numpy.linalg import norm
+
+from fastsolve.arrays import Floats
+from fastsolve.kernels.proximal.penalties import prox
+from fastsolve.kernels.vectors import blend
+from fastsolve.solvers.operators import Operator
+
+_RELAXATION, _ROUNDING = 1.9, 1e-14
+_CHECK_EVERY = 5
+
+
+class Norm(NamedTuple):
+    """The objective, as a kernel penalty, and its dual norm."""
+
+    penalty: Any
+    dual: Callable[[Floats], float]
+
+    def of(self, x: Floats) -> float:
+        return float(prox(self.penalty, x.copy(), 0.0))
+
+
+class Outcome(NamedTuple):
+    x: Floats
+    objective: float
+    gap: float
+    n_iter: int
+    converged: bool
+
+
+def refuse_bound(sigma: float, smallest: float) -> NoReturn:
+    raise ValueError(
+        f"no x meets the constraint: the smallest feasible residual is {smallest:.7g}, "
+        f"and sigma is {sigma:.7g}"
+    )
+
+
+def _least_squares(
+    operator: Operator, y: Floats, goal: float, max_iter: int
+) -> tuple[Floats, bool]:
+    """An x with ‖y − Ax‖ ≤ goal if LSQR finds one, and whether it showed that none exists."""
+    if operator.frame_bound:
+        return operator.adjoint_times(y) / operator.frame_bound, False
+    from scipy.sparse import linalg  # slow to import, and seldom needed
+
+    shape = y.size, operator.shape[1] * y.size // operator.shape[0]
+    real = linalg.LinearOperator(shape, operator.times, operator.adjoint_times, dtype=float)
+    x, reason, *_ = linalg.lsqr(
+        real, y, atol=1e-15, btol=goal / norm(y), conlim=0, iter_lim=max_iter
+    )
+    return x, reason in (0, 2, 5)
+
+
+def _squared_norm(operator: Operator, x: Floats) -> float:
+    """A little above ‖A‖², as a rule; the iteration raises it if it proves too small."""
+    x = x + norm(x) / math.sqrt(x.size) * np.random.default_rng(0).standard_normal(x.size)
+    for _ in range(12):
+        x = operator.adjoint_times(operator.times(x / norm(x)))
+    return float(1.1 * norm(x))
+
+
+def _stretched(x: Floats, image: Floats, y: Floats, sigma: float) -> float | None:
+    """The factor near 1 that puts the residual of x on the bound, if there is one."""
+    residual, square = y - image, image @ image
+    along = residual @ image / square if square else 0.0
+    room = (sigma * (1 - _ROUNDING) - _ROUNDING * norm(y)) ** 2 - norm(
+        residual - along * image
+    ) ** 2
+    usable = square and room > 0 and sigma > 2 * _ROUNDING * norm(y)
+    return float(1.0 + along - math.sqrt(room / square)) if usable else None
+
+
+class _Iteration:
+    """The state is u = x + step·Aᴴθ and v = θ + dual_step·A·x."""
+
+    def __init__(
+        self, operator: Operator, y: Floats, sigma: float, objective: Norm, guess: Floats
+    ) -> None:
+        self.operator, self.y, self.sigma, self.objective = operator, y, sigma, objective
+        self.gain = operator.frame_bound or _squared_norm(operator, guess)
+        self.step = 0.5 * float(guess @ guess) / objective.of(guess)
+        self.x, self.image, self.theta, self.gradient = (
+            np.zeros(one.size) for one in (guess, y, y, guess)
+        )
+        self.anchor_here()
+
+    def anchor_here(self) -> None:
+        self.u = self.x + self.step * self.gradient
+        self.v = self.theta + self.image / (self.step * self.gain)
+        self.anchor, self.origin, self.age = (self.u.copy(), self.v.copy()), (self.x, self.theta), 0
+
+    def propose(self) -> float:
+        """Take one plain step; return its length."""
+        dual_step = 1.0 / (self.step * self.gain)
+        self.x = self.u.copy()
+        self.size = prox(self.objective.penalty, self.x, self.step)
+        self.image = self.operator.times(self.x)
+        self.theta = self.v + dual_step * (self.y - 2.0 * self.image)
+        self.theta *= max(0.0, 1.0 - dual_step * self.sigma / (norm(self.theta) + 1e-300))
+        self.gradient = self.operator.adjoint_times(self.theta)
+        self.move = self.x - self.u
+        blend(1.0, self.move, self.step, self.gradient, self.move)
+        self.dual_move = self.theta + dual_step * self.image - self.v
+        return math.sqrt(
+            self.move @ self.move + self.gain * self.step**2 * (self.dual_move @ self.dual_move)
+        )
+
+    def advance(self) -> None:
+        self.age += 1
+        pull = 1.0 / (self.age + 5)
+        for state, move, anchor in zip(
+            (self.u, self.v), (self.move, self.dual_move), self.anchor, strict=True
+        ):
+            blend(1.0, state, _RELAXATION, move, state)
+            blend(1.0 - pull, state, pull, anchor, state)
+
+    def restart(self, imbalance: float) -> None:
+        """Match the steps to the distances covered, unless one side's error dwarfs the other's."""
+        change = self.theta - self.origin[1]
+        primal, dual = norm(self.x - self.origin[0]), math.sqrt(self.gain) * norm(change)
+        factor = (primal / dual / self.step) ** 0.4 if primal and dual else 1.0
+        if imbalance > 100:
+            factor = max(factor, (imbalance / 100) ** 0.3)
+        elif imbalance < 0.1:
+            factor = min(factor, (imbalance / 0.1) ** 0.3)
+        self.step *= min(max(factor, 0.25), 4.0)
+        if dual and not self.operator.frame_bound:
+            self.gain = max(
+                self.gain, 1.05 * (norm(self.operator.adjoint_times(change)) / norm(change)) ** 2
+            )
+        self.anchor_here()
+
+    def candidate(self) -> tuple[Floats, float, float]:
+        """The best point on offer, its objective, and how far it is outside the bound."""
+        offers = []
+        if factor := _stretched(self.x, self.image, self.y, self.sigma):
+            offers.append((factor * self.x, factor * self.size, 0.0))
+        if self.operator.frame_bound:
+            projected = self.x + self.move
+            offers.append((projected, self.objective.of(projected), 0.0))
+        if offers:
+            return min(offers, key=lambda offer: offer[1])
+        return self.x, self.size, max(float(norm(self.y - self.image)) - self.sigma, 0.0)
+
+
+def minimise_norm(
+    operator: Operator, y: Floats, sigma: float, objective: Norm, tol: float, max_iter: int
+) -> Outcome:
+    scale, tol = float(norm(y)), max(tol, 100 * _ROUNDING)
+    if scale <= sigma:
+        return Outcome(np.zeros(operator.shape[1] * y.size // operator.shape[0]), 0.0, 0.0, 0, True)
+    slack = max(100 * _ROUNDING * scale - sigma, 0.0) if sigma else tol * scale
+    guess, final = _least_squares(operator, y, sigma + slack, max_iter)
+    if final and (smallest := float(norm(y - operator.times(guess)))) > sigma + slack:
+        refuse_bound(sigma, smallest)
+    state = _Iteration(operator, y, max(sigma - 10 * _ROUNDING * scale, 0.0), objective, guess)
+    best, lower, first, last, repair_at = (
+        (guess, objective.of(guess), scale),
+        0.0,
+        0.0,
+        math.inf,
+        tol,
+    )
+    if operator.frame_bound:
+        best = *best[:2], 0.0
+    for n_iter in range(1, max_iter + 1):
+        length = state.propose()
+        if not math.isfinite(length):
+            raise ValueError("A or its adjoint returned values that are NaN or infinite")
+        first = first if state.age else length
+        restart = state.age >= 4 and (
+            length < 0.2 * first or last < length < 0.8 * first or state.age > 0.3 * n_iter
+        )
+        if restart or n_iter % _CHECK_EVERY == 0 or n_iter == max_iter:
+            force = objective.dual(state.gradient)
+            reward = float(state.theta @ y - sigma * norm(state.theta))
+            lower, (x, size, excess) = (
+                max(lower, reward / force if force else 0.0),
+                state.candidate(),
+            )
+            shortfall = max(abs(size - reward) / (size + 1e-300), excess / scale, _ROUNDING)
+            if (
+                sigma
+                and excess > slack
+                and max(abs(size - lower) / (size + 1e-300), excess / scale) <= repair_at
+            ):
+                x = x + _least_squares(operator, y - state.image, 0.99 * sigma + slack, max_iter)[0]
+                size, excess, repair_at = (
+                    objective.of(x),
+                    max(float(norm(y - operator.times(x))) - sigma, 0.0),
+                    repair_at / 3,
+                )
+            if best[2] > slack or (excess <= slack and size - lower <= abs(best[1] - lower)):
+                best = x, size, excess
+            if best[2] <= slack and abs(best[1] - lower) <= tol * best[1]:
+                return Outcome(best[0], best[1], max(best[1] - lower, 0.0), n_iter, True)
+        if restart:
+            state.restart(max(force - 1.0, _ROUNDING) / shortfall)
+        else:
+            state.advance()
+        last = length
+    return Outcome(best[0], best[1], max(best[1] - lower, 0.0), max_iter, False)
