@@ -20,6 +20,10 @@ Result = TypeVar("Result")
 
 NEVER_STOP: StopFlag = np.zeros(1, np.uint8)
 
+# glibc keeps freed memory in proportion to the largest block it has seen. Showing it one, which is
+# never touched, spares repeated solves the page faults of getting their work arrays back.
+np.empty(30 << 20, np.uint8)
+
 
 def default_workers() -> int:
     """Numba's thread count, which follows NUMBA_NUM_THREADS and the CPU affinity."""

@@ -55,8 +55,8 @@ def test_an_edit_to_a_helper_in_another_file_is_seen(install):
 
 
 def test_it_works_with_nowhere_to_cache(install):
-    for folder in ("kernels", "kernels/lasso", "kernels/graphical"):
-        (install["cwd"] / "fastsolve" / folder / "__pycache__").touch()
+    for package in (install["cwd"] / "fastsolve/kernels").rglob("__init__.py"):
+        (package.parent / "__pycache__").touch()
     install["env"] |= {"HOME": os.devnull, "XDG_CACHE_HOME": os.devnull}
     assert run_python(SIMULATE, **install) == "0.5"
 
@@ -163,3 +163,14 @@ fs.graphical_lasso(np.eye(2), 1)
 S = scipy.linalg.toeplitz(0.5 ** np.arange(5000.0))"""
     before, after = peak_megabytes(setup, "fs.graphical_lasso(S, 0.2)")
     assert after - before < 5.5 * 8 * 5000**2 / 2**20
+
+
+@linux_only
+def test_a_megapixel_image_fits_in_500_megabytes():
+    setup = """
+from fastsolve.imaging import Fourier, Wavelet
+A = Fourier(rng.random((1024, 1024)) < 0.4) @ Wavelet((1024, 1024))
+y = A @ (rng.random(1024**2) < 0.002)"""
+    call = "fs.basis_pursuit(A, y, tol=0.2).converged & fs.fista(A, y, fs.L1(2e-7), tol=0.1)"
+    list(peak_megabytes(setup.replace("1024", "64"), call))  # compiling would count too
+    assert max(peak_megabytes(setup, call)) < 500

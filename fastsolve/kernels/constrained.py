@@ -21,7 +21,7 @@ from fastsolve.kernels.vectors import blend, inner, magnitudes, zeros
 RESIDUAL_BOUND, L1_BOUND = range(2)
 
 _ROUNDING = 1e-14
-_EXACT = 1e-11  # a gap this small counts as an exact finish
+_EXACT = 1e-10  # a gap this small counts as an exact finish
 _MOST_PIECES = 60
 
 
@@ -91,9 +91,10 @@ def _judge(
         error = max(gap - floor, 0.0) / (norm * norm + 1e-300)
         return Candidate(x, alpha, norm * norm, gap, norm, error, False)
     lower = 0.0
-    for k in range(2 - flat):  # near sigma = 0 the residual is only rounding error
+    for k in range(1 - flat, -1, -1):  # near sigma = 0 the residual is only rounding error
         dual = rows[k]
-        adjoint(problem.design, dual, 1, gradient)
+        if k == 0:
+            adjoint(problem.design, dual, 1, gradient)
         reward = inner(dual, y) - level * math.sqrt(inner(dual, dual))
         if magnitudes(gradient)[1] > 0.0:
             lower = max(lower, reward / magnitudes(gradient)[1])
@@ -159,7 +160,7 @@ def solve_constrained(
     if scale == 0.0 or (constraint.level == 0.0 if bounded else constraint.level >= scale):
         return best, 0
     floor, high = _penalty_range(problem, y)
-    alpha = high * (0.2 if bounded else max(0.5 * constraint.level / scale, 1e-5))
+    alpha = high * (0.2 if bounded else max(0.5 * constraint.level / scale, 2e-3))
     low, spread, init, iterations, passes = 0.0, 1.3, zero[:0], 0, 0
     for piece in range(_MOST_PIECES):
         alphas[0], alphas[1] = alpha * spread, alpha / spread

@@ -18,7 +18,8 @@ from fastsolve.results import warn_unconverged
 from fastsolve.solvers.fits import Fit
 from fastsolve.solvers.operators import Operator, as_floats
 from fastsolve.solvers.penalties import Layout, kernel_penalty
-from fastsolve.solvers.regression import NOTHING, SEPARABLE, design_of, refuse_values
+from fastsolve.solvers.regression import NOTHING, design_of, refuse_values
+from fastsolve.solvers.separation import SEPARABLE
 
 _LOSSES = ("squared", "logistic", "squared_hinge", "multinomial")  # in the kernel's order
 _WORK_PER_CALL = 2e8  # products between returns to Python, where Ctrl-C is seen

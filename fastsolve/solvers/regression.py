@@ -32,6 +32,7 @@ from fastsolve.kernels.lasso.solutions import (
 )
 from fastsolve.kernels.logistic.path import solve_logistic_path
 from fastsolve.solvers.fits import Fit, Path
+from fastsolve.solvers.separation import ENORMOUS, SEPARABLE, is_separable
 
 NOTHING: Floats = np.empty(0)
 BRIEF = 100_000  # entries of X up to which a solve is over before Ctrl-C could be missed
@@ -39,10 +40,6 @@ BRIEF = 100_000  # entries of X up to which a solve is over before Ctrl-C could 
 _NO_STARTS, _NO_ROWS = np.empty(0, np.int64), np.empty(0, np.uint32)
 _NO_ROWS.setflags(write=False)
 _FLOATS_PER_ROW, _FLOATS_PER_COLUMN = 24, 18
-SEPARABLE = (
-    "the classes are separable by unpenalised columns, so the likelihood has no maximum; "
-    "penalise them, with alpha above 0"
-)
 _RIDGE_AS_LASSO = 1e-3  # no penalty zeroes a ridge fit, so its grid is that of this l1_ratio
 
 
@@ -144,9 +141,27 @@ class Regression(NamedTuple):
         if self.classes is None:
             return solve_path(problem, alphas, *effort, stop)
         solutions, separable = solve_logistic_path(problem, alphas, *effort, stop)
-        if separable:
+        if separable or (not stop[0] and self._separated(problem, alphas[-1], solutions)):
             raise ValueError(SEPARABLE)
         return solutions
+
+    def _separated(self, problem: Problem, alpha: float, solutions: Solutions) -> bool:
+        table = problem.table[:, : self.design.n_columns]
+        used = np.flatnonzero(table[INVERSE_NORM])
+        free = used[alpha * (table[L1, used] + table[L2, used]) == 0]
+        if not free.size:
+            return False
+        scores = (
+            self.matrix @ coefficients(solutions, table.shape[1])[[-1]].toarray()[0]
+            + solutions.report[-1, INTERCEPT]
+        )
+        if np.abs(scores).max() < ENORMOUS:
+            return False
+        rows = np.flatnonzero(self.weights) if self.weights.size else slice(None)
+        columns = self.matrix[:, free][rows]
+        return is_separable(
+            columns, 2 * self.y[rows], scores[rows], problem.centred, problem.positive
+        )
 
     def as_fit(self, solutions: Solutions) -> Fit:
         """The only solution in `solutions`."""

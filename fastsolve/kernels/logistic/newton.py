@@ -193,7 +193,7 @@ def _solve_penalty(
         own.fresh, own.earlier_alpha = False, own.alpha
         terms = Allowance(
             allowance.iterations - history.iterations,
-            allowance.on_path or steps > 0,
+            allowance.on_path or (steps > 0 and not renewed),
             allowance.careful,
             allowance.rebuild or status == STALLED,
             min(allowance.reuses + 2, 10),
@@ -214,8 +214,8 @@ def _solve_penalty(
         if renewed and (length == 0.0 or (doubt >= last and doubt < 1e-18 and drift < 0.1)):
             status = STALLED
             break
-        stale = length < 1.0 or not doubt < 0.25 * last or drift >= 0.1
-        state.extra_steps, last = state.extra_steps + 1.0, doubt
+        slow, stale = not doubt < 0.25 * last, length < 1.0
+        state.extra_steps, last = state.extra_steps + (4.0 if slow else 1.0), doubt
         loose = min(loose, 0.1 * math.sqrt(doubt))
     state.intercept = 0.0
     for i in range(columns.length * columns.centred):

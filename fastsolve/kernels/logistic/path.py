@@ -2,7 +2,7 @@
 
 For a dual point θ scaled by s, the gap is the penalty's share plus the divergence of the implied
 probabilities from the fitted ones. By convexity, that is at most its value at s = 1 plus (1 − s)
-times the loss.
+times the loss; where that bound is too rough, it is evaluated at s.
 """
 
 import math
@@ -78,9 +78,12 @@ def _certify(
         table[SCRATCH], table[SCRATCH + 1], table[L1], table[L2], goal, norm, outside
     )
     gap = objective = value + terms.value
+    allowed, last = goal.tol * objective + ROUNDING * (objective + norm * min(terms.size, 1e6)), 1.0
     for kept, cost in terms.choices:
         gap = min(gap, abs(doubt + (1.0 - kept) * value + cost))
-    allowed = goal.tol * objective + ROUNDING * (objective + norm * min(terms.size, 1e6))
+        if gap > allowed and 0.0 < kept < 1.0:
+            blend(kept / last, rows[DUAL], 0.0, rows[DUAL], rows[DUAL])
+            gap, last = min(gap, abs(evaluate(rows, 0.0)[1] + cost)), kept
     return Progress(objective, gap, gap <= allowed, gap / allowed), intercept
 
 

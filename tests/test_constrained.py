@@ -1,0 +1,151 @@
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from numpy.linalg import norm
+from numpy.testing import assert_allclose
+from scipy.sparse.linalg import aslinearoperator
+
+import fastsolve as fs
+from bench.references import regression as references
+from tests.helpers import STORAGES, regression
+
+FORMS = STORAGES | {"operator": aslinearoperator}
+
+
+def measurements(n, p, nonzeros, seed=0, kind="gaussian"):
+    rng = np.random.default_rng(seed)
+    A, truth = rng.standard_normal((n, p)), rng.standard_normal(p) * (rng.permutation(p) < nonzeros)
+    if kind != "gaussian":
+        A, truth = {"signs": np.sign(A), "bits": 1.0 * (A > 0.5)}[kind], np.sign(truth)
+    return A, A @ truth, truth
+
+
+def random_system_matches_linprog(seed):
+    rng = np.random.default_rng(seed)
+    n, p = rng.integers(1, 50), rng.integers(1, 100)
+    A, y, _ = measurements(
+        n, p, rng.integers(1, n + 1), seed, rng.choice(["gaussian", "signs", "bits"])
+    )
+    form, best = STORAGES[rng.choice(list(STORAGES))], norm(references.basis_pursuit(A, y), 1)
+    fit = fs.basis_pursuit(form(A), y)
+    assert fit.converged and norm(A @ fit.coef - y) <= 1e-9 * norm(y)
+    assert norm(fit.coef, 1) == pytest.approx(best, rel=1e-7) == fit.objective
+    sigma = 10 ** rng.uniform(-11, 0) * norm(y)
+    noisy = fs.basis_pursuit(form(A), y, sigma)
+    assert noisy.converged and norm(A @ noisy.coef - y) <= sigma
+    ball = fs.constrained_lasso(form(A), y, noisy.objective)
+    assert ball.converged and norm(ball.coef, 1) <= noisy.objective * (1 + 1e-12)
+    assert np.sqrt(ball.objective) == pytest.approx(sigma, rel=1e-5, abs=1e-8 * norm(y))
+
+
+test_random_systems = settings(max_examples=60)(
+    given(st.integers(0, 10**6))(random_system_matches_linprog)
+)
+
+
+@pytest.mark.parametrize("storage", STORAGES)
+def test_recovery_is_exact_with_exact_zeros(storage):
+    A, y, truth = measurements(120, 300, 20)
+    fit = fs.basis_pursuit(STORAGES[storage](A), y)
+    assert_allclose(fit.coef, truth, rtol=1e-9, atol=0)
+
+
+@pytest.mark.parametrize("kind", ["gaussian", "signs"])
+@pytest.mark.parametrize("nonzeros", [4, 25])
+def test_operators_match_linprog_on_both_sides_of_the_transition(kind, nonzeros):
+    A, y, _ = measurements(30, 70, nonzeros, kind=kind)
+    fit, best = (
+        fs.basis_pursuit(aslinearoperator(A), y, max_iter=10**5),
+        norm(references.basis_pursuit(A, y), 1),
+    )
+    assert norm(A @ fit.coef - y) <= 1e-6 * norm(y) and fit.objective - fit.gap <= best * (1 + 1e-9)
+    assert fit.objective == pytest.approx(best, rel=5e-6)
+
+
+@pytest.mark.parametrize("form", FORMS)
+@pytest.mark.parametrize("shape", [(40, 90), (90, 20)])
+def test_the_three_forms_agree(form, shape):
+    A, y = regression(*shape)
+    coef = fs.lasso(A, y, 0.05, fit_intercept=False, tol=1e-12).coef
+    precision = 2e-3 if form == "operator" else 1e-8
+    assert_allclose(
+        fs.basis_pursuit(FORMS[form](A), y, norm(y - A @ coef)).coef, coef, atol=precision
+    )
+    ball = fs.constrained_lasso(FORMS[form](A), y, norm(coef, 1))
+    assert_allclose(ball.coef, coef, atol=precision)
+    assert ball.objective == pytest.approx(norm(y - A @ coef) ** 2, rel=1e-6)
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_no_false_success(form):
+    A, y, _ = measurements(40, 100, 5)
+    for share in (1e-3, 1e-7, 1e-11):
+        assert norm(
+            A @ fs.basis_pursuit(FORMS[form](A), y, share * norm(y)).coef - y
+        ) <= share * norm(y)
+    A, y = regression(50, 10)
+    smallest = np.sqrt(np.linalg.lstsq(A, y)[1][0])
+    for sigma in (0, 0.999 * smallest):
+        with pytest.raises(ValueError, match=f"smallest feasible residual is {smallest:.7g}"):
+            fs.basis_pursuit(FORMS[form](A), y, sigma)
+    with pytest.raises(ValueError, match="smallest feasible residual"):
+        fs.basis_pursuit(FORMS[form](0 * A), y)
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_edges(form):
+    A, y = regression(50, 10)
+    for fit in (
+        fs.basis_pursuit(FORMS[form](A), y, norm(y)),
+        fs.basis_pursuit(FORMS[form](A), 0 * y),
+        fs.constrained_lasso(FORMS[form](A), y, 0),
+    ):
+        assert fit.converged and not fit.coef.any()
+    assert_allclose(
+        fs.constrained_lasso(FORMS[form](A), y, 1e9).coef, np.linalg.lstsq(A, y)[0], atol=1e-6
+    )
+    rounded = (A @ np.arange(10)).astype(np.float32)
+    assert_allclose(fs.basis_pursuit(FORMS[form](A), rounded).coef, np.arange(10), atol=1e-3)
+
+
+@pytest.mark.parametrize("form", FORMS)
+@pytest.mark.parametrize("unit", [1e-8, 1e8])
+def test_units_change_nothing(form, unit):
+    A, y, truth = measurements(40, 100, 5)
+    plain = fs.basis_pursuit(FORMS[form](A), y)
+    for a, b in ((unit, 1), (1, unit)):
+        fit = fs.basis_pursuit(FORMS[form](a * A), b * y)
+        assert_allclose(fit.coef * a / b, truth, atol=1e-5)
+        assert fit.n_iter <= 1.5 * plain.n_iter
+
+
+def test_complex_recovery():
+    rng = np.random.default_rng(0)
+    A, truth = (
+        rng.standard_normal((40, 200)).view(complex),
+        rng.standard_normal(200).view(complex) * (np.arange(100) < 8),
+    )
+    assert_allclose(fs.basis_pursuit(A, A @ truth).coef, truth, atol=1e-4)
+    assert_allclose(fs.constrained_lasso(A, A @ truth, norm(truth, 1)).coef, truth, atol=1e-6)
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_an_unfinished_solve_says_so(form):
+    A, y, _ = measurements(100, 300, 60)
+    with pytest.warns(fs.ConvergenceWarning):
+        fit = fs.basis_pursuit(FORMS[form](A), y, max_iter=3)
+    assert not fit.converged and np.isfinite(fit.coef).all()
+    assert fit.objective - fit.gap <= fs.basis_pursuit(A, y).objective
+
+
+@pytest.mark.parametrize("solver", [fs.basis_pursuit, fs.constrained_lasso])
+def test_bad_input(solver):
+    for arguments, message in [
+        ((np.eye(2), [1, 2], -1), "sigma|radius"),
+        ((np.eye(2), [1], 1), "y must have"),
+        (([[1, np.nan]], [1], 0.1), "A must be finite"),
+        ((np.eye(2), [1, np.nan], 1), "y must be finite"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            solver(*arguments)
