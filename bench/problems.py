@@ -97,3 +97,22 @@ def photograph() -> np.ndarray:
     import pywt.data
 
     return pywt.data.camera().astype(float)
+
+
+def low_rank(
+    m: int, n: int, rank: int, entries: int, *, seed: int, noise: float = 0.0
+) -> tuple[Any, np.ndarray, np.ndarray]:
+    """Random entries of a product of standard normal factors, and the factors."""
+    rng = np.random.default_rng(seed)
+    left, right = rng.standard_normal((m, rank)), rng.standard_normal((n, rank))
+    rows, columns = np.divmod(np.sort(rng.choice(m * n, entries, replace=False)), n)
+    values = noise * rng.standard_normal(entries)
+    for k in range(rank):
+        values += left[rows, k] * right[columns, k]
+    return sparse.csr_array((values, (rows, columns)), shape=(m, n)), left, right
+
+
+def ratings(name: str) -> Any:
+    arrays = real_data(name)
+    entries = arrays["values"].astype(float), (arrays["rows"], arrays["cols"])
+    return sparse.csr_array(entries, shape=tuple(arrays["shape"]))

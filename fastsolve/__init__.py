@@ -4,6 +4,11 @@ from fastsolve import theory
 from fastsolve.montecarlo.estimate import Estimate
 from fastsolve.montecarlo.lda import lda_error
 from fastsolve.results import ConvergenceWarning
+from fastsolve.solvers.completion.exact import complete
+from fastsolve.solvers.completion.low_rank import LowRank
+from fastsolve.solvers.completion.recovery import low_rank_recovery
+from fastsolve.solvers.completion.soft_impute import soft_impute, soft_impute_cv, soft_impute_path
+from fastsolve.solvers.completion.svt import svt
 from fastsolve.solvers.constrained import basis_pursuit, constrained_lasso
 from fastsolve.solvers.cross_validation import Selection
 from fastsolve.solvers.fits import Fit, Path
@@ -29,10 +34,12 @@ __all__ = [
     "Graph",
     "GroupL1",
     "L1Ball",
+    "LowRank",
     "Nuclear",
     "Path",
     "Selection",
     "basis_pursuit",
+    "complete",
     "constrained_lasso",
     "fista",
     "graphical_lasso",
@@ -47,5 +54,10 @@ __all__ = [
     "logistic",
     "logistic_cv",
     "logistic_path",
+    "low_rank_recovery",
+    "soft_impute",
+    "soft_impute_cv",
+    "soft_impute_path",
+    "svt",
     "theory",
 ]

@@ -142,9 +142,8 @@ def non_negative(array: Floats, name: str) -> Floats:
     return array
 
 
-def _canonical_csc(value: Any, name: str) -> Matrix:
+def valid_sparse(value: Any, name: str) -> Any:
     _require_real(value.dtype, name)
-    require_memory(value.shape[1] + 2 * value.nnz, name)
     # SciPy's routines trust the indices and its checks write to the matrix: check a shallow copy.
     try:
         if value.format == "coo":
@@ -156,6 +155,12 @@ def _canonical_csc(value: Any, name: str) -> Matrix:
                 raise ValueError("indptr must not decrease")
     except ValueError as error:
         raise ValueError(f"{name} is not a valid sparse matrix: {error}") from None
+    return value
+
+
+def _canonical_csc(value: Any, name: str) -> Matrix:
+    require_memory(value.shape[1] + 2 * value.nnz, name)
+    value = valid_sparse(value, name)
     columns = value.tocsc()
     if not columns.has_canonical_format:
         columns = columns.copy() if columns is value else columns

@@ -11,13 +11,15 @@ class ConvergenceWarning(UserWarning):
     """A solve ended before its duality gap met the tolerance."""
 
 
-def warn_unconverged(solver: str, missed: int, total: int) -> None:
+def warn_unconverged(solver: str, missed: int, total: int, rank_binds: bool = False) -> None:
     """Warn once, at the line that called the public function `solver`."""
     if missed:
         share = f" in {missed} of {total} fits" if total > 1 else ""
+        advice = "Raise max_iter, or loosen tol if the problem is very ill-conditioned"
+        advice = "max_rank may be too low" if rank_binds else advice
         warnings.warn(
             f"{solver} did not reach its tolerance{share}; the result holds the best point found "
-            "and its gap. Raise max_iter, or loosen tol if the problem is very ill-conditioned.",
+            f"and its gap. {advice}.",
             ConvergenceWarning,
             stacklevel=3,
         )

@@ -174,3 +174,14 @@ y = A @ (rng.random(1024**2) < 0.002)"""
     call = "fs.basis_pursuit(A, y, tol=0.2).converged & fs.fista(A, y, fs.L1(2e-7), tol=0.1)"
     list(peak_megabytes(setup.replace("1024", "64"), call))  # compiling would count too
     assert max(peak_megabytes(setup, call)) < 500
+
+
+@linux_only
+def test_a_30000_square_matrix_completes_in_a_gigabyte():
+    setup = """
+from bench.problems import low_rank
+M = low_rank(30_000, 30_000, 10, 3_600_000, seed=0)[0]"""
+    assert (
+        max(peak_megabytes(setup, "fs.svt(M, tol=1e-3).converged & fs.complete(M, tol=1e-3)"))
+        < 1000
+    )

@@ -26,6 +26,7 @@ def write_case(case: Any, folder: Path) -> None:
     for name, value in case._asdict().items():
         parts = {"": value}
         if sparse.issparse(value):
+            value = value.tocsc()
             parts = {".data": value.data, ".indices": value.indices, ".indptr": value.indptr}
         for suffix, array in parts.items() if value is not None else ():
             np.asarray(array, float).ravel("F").tofile(folder / (name + suffix))

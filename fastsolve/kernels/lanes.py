@@ -174,6 +174,27 @@ def total(_: Any, value: Any) -> Any:
 
 
 @intrinsic
+def totals(_: Any, values: Any) -> Any:
+    """The `total` of each of a tuple of eight, side by side."""
+
+    def emit(_: Any, builder: Any, __: Any, args: Any) -> Any:
+        parts, indices = cgutils.unpack_tuple(builder, args[0]), ir.VectorType(_I32, LANES)
+        for run in (1, 2, 4):
+            low = [
+                i % run + i // (2 * run) * 2 * run + LANES * (i // run % 2) for i in range(LANES)
+            ]
+            masks = ir.Constant(indices, low), ir.Constant(indices, [i + run for i in low])
+            pairs = zip(parts[::2], parts[1::2], strict=True)
+            parts = [
+                builder.fadd(*(builder.shuffle_vector(*pair, mask) for mask in masks))
+                for pair in pairs
+            ]
+        return parts[0]
+
+    return _lanes(values), emit
+
+
+@intrinsic
 def largest(_: Any, value: Any) -> Any:
     """The greatest lane; none may be NaN."""
 

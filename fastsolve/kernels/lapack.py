@@ -59,6 +59,14 @@ def multiply(
 
 
 @jit("step")
+def multiply_by_transpose(
+    a: Floats, b: Floats, rows: int, inner: int, columns: int, kept: float, out: Floats
+) -> None:
+    """out = kept·out + a·bᵀ, for flat row-major matrices."""
+    _gemm((TRANSPOSED, PLAIN, columns, rows, inner, 1.0, b, inner, a, inner, kept, out, columns))
+
+
+@jit("step")
 def solve_definite(matrix: Floats, size: int, x: Floats) -> bool:
     """x ← matrix⁻¹·x, using up the matrix. False if it is not positive definite."""
     return bool(_posv((LOWER, size, 1, matrix, size, x, size)) == 0)

@@ -160,6 +160,7 @@ def lasso_cv(
 
     Examples
     --------
+    >>> import numpy as np
     >>> rng = np.random.default_rng(0)
     >>> X = rng.standard_normal((80, 10))
     >>> chosen = lasso_cv(X, 3 * X[:, 0] + rng.standard_normal(80))

@@ -1,0 +1,1 @@
+"""Products between thin factors and the observed entries of a matrix."""

@@ -1,0 +1,99 @@
+"""The matrix of least nuclear norm that fits its observations exactly."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from fastsolve.parallel import NEVER_STOP
+from fastsolve.results import warn_unconverged
+from fastsolve.solvers.completion.factorisation import Factorisation, Review
+from fastsolve.solvers.completion.low_rank import LowRank, as_low_rank
+from fastsolve.solvers.completion.observed import Sampling, check_observed
+from fastsolve.solvers.completion.soft_impute import Limits, check_limits
+from fastsolve.solvers.completion.spectrum import spectral_norm
+
+
+def method_of_multipliers(sampling: Sampling, limits: Limits, tau: float = math.inf) -> LowRank:
+    """Minimise ‖X‖∗ + ‖X‖²/2tau on the observations, for a tau in the units of `sampling`.
+
+    The residual is added back to the target, again and again; over alpha, it is the dual point.
+    """
+    values, state, tol = (
+        sampling.values,
+        Factorisation(sampling, limits.max_rank, NEVER_STOP, tau),
+        max(limits.tol, 1e-12),
+    )
+    scale, added, last = float(np.linalg.norm(values)) or 1.0, np.zeros(values.size), math.inf
+    alpha = top = 0.1 * spectral_norm(sampling, 0.3)
+
+    def objective() -> float:
+        return float(state.s.sum() + state.s @ state.s / (2 * tau))
+
+    def errors(review: Review, rest: float) -> tuple[float, float]:
+        """The objective less the dual's, and the distance from the observations."""
+        bound = review.norm_bound(rest) + 1e-100
+        lower = review.residual @ values / bound - (alpha / bound) ** 2 * (state.s @ state.s) / (
+            2 * tau
+        )
+        return objective() - max(float(lower), 0.0), float(np.linalg.norm(review.residual - added))
+
+    def shortfall(review: Review, rest: float) -> float:
+        gap, misfit = errors(review, rest)
+        return max(abs(gap) / (objective() + 1e-300), misfit / scale) / tol
+
+    def ready_to_update(review: Review, rest: float) -> float:
+        share = 0.3 * math.sqrt(
+            sampling.filled / (2 * state.s.size + 1)
+        )  # of a misfit, as an error
+        slack = share * errors(review, rest)[1] + 0.1 * tol * alpha + 1e-300
+        return min(max(review.error, rest - alpha) / slack, shortfall(review, rest))
+
+    cramped = 0  # updates in a row that the limit on the rank has made useless
+    while True:
+        review, rest = state.solve(
+            values + added, alpha, ready_to_update, limits.max_iter, certify=False
+        )
+        misfit, state.iterations = errors(review, rest)[1], state.iterations + 1
+        cramped = (
+            cramped + 1
+            if state.s.size >= limits.max_rank and rest > 2 * alpha and misfit > 0.8 * last
+            else 0
+        )
+        hopeless = state.iterations >= limits.max_iter or cramped > 3
+        if shortfall(review, rest) <= 1 or hopeless:
+            rest = state.bound_rest(review, shortfall)
+            if shortfall(review, rest) <= 1 or hopeless:
+                break
+            review, rest = state.solve(values + added, alpha, ready_to_update, limits.max_iter)
+        # A smaller penalty hastens the multiplier, but makes each solve harder.
+        shrink = (
+            0.3
+            if misfit > 0.4 * last and misfit > 0.1 * tol * scale and alpha > 1e-9 * top
+            else 1.0
+        )
+        added, alpha, last = shrink * review.residual, shrink * alpha, misfit
+    figures = sampling.scale * objective(), sampling.scale * max(errors(review, rest)[0], 0.0)
+    return as_low_rank(
+        sampling,
+        (state.U, state.s, state.V),
+        (*figures, min(state.iterations, limits.max_iter), shortfall(review, rest) <= 1),
+    )
+
+
+def complete(
+    M: Any, *, max_rank: int | None = None, tol: float = 1e-6, max_iter: int = 100_000
+) -> LowRank:
+    """Minimise ``‖X‖∗`` subject to X matching M where it is observed, to `tol` of their norm.
+
+    The parameters are those of `soft_impute`.
+
+    Examples
+    --------
+    >>> complete([[2, 2, 2], [1, 1, 1], [1, 1, None]]).predict(2, 2).round(4)
+    np.float64(1.0)
+    """
+    limits = check_limits(max_rank, tol, max_iter)
+    fit = method_of_multipliers(Sampling(check_observed(M)), limits)
+    warn_unconverged("complete", not fit.converged, 1, fit.rank >= limits.max_rank)
+    return fit
