@@ -3,6 +3,8 @@
 from fastsolve import theory
 from fastsolve.montecarlo.estimate import Estimate
 from fastsolve.montecarlo.lda import lda_error
+from fastsolve.montecarlo.sweep import TrialWarning, sweep
+from fastsolve.montecarlo.table import Failure, Table
 from fastsolve.results import ConvergenceWarning
 from fastsolve.solvers.completion.exact import complete
 from fastsolve.solvers.completion.low_rank import LowRank
@@ -30,6 +32,7 @@ __all__ = [
     "Edge",
     "ElasticNet",
     "Estimate",
+    "Failure",
     "Fit",
     "Graph",
     "GroupL1",
@@ -38,6 +41,8 @@ __all__ = [
     "Nuclear",
     "Path",
     "Selection",
+    "Table",
+    "TrialWarning",
     "basis_pursuit",
     "complete",
     "constrained_lasso",
@@ -59,5 +64,6 @@ __all__ = [
     "soft_impute_cv",
     "soft_impute_path",
     "svt",
+    "sweep",
     "theory",
 ]

@@ -2,6 +2,7 @@
 
 import argparse
 import ast
+import contextlib
 import dataclasses
 import sys
 from collections.abc import Sequence
@@ -9,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import fastsolve
+from fastsolve import studies
 from fastsolve.extras import MissingExtraError, require
 from fastsolve.studies import STUDIES
 
@@ -21,16 +23,14 @@ def _value(text: str) -> Any:
         return None if text == "none" else text
 
 
-def _parameters(study: Any, settings: list[str]) -> Any:
-    names, chosen = [field.name for field in dataclasses.fields(study.Parameters)], {}
-    for setting in settings:
-        name, equals, text = (part.strip() for part in setting.partition("="))
-        if not equals or name not in names:
+def _settings(settings: list[str]) -> dict[str, Any]:
+    pairs = [[part.strip() for part in setting.partition("=")] for setting in settings]
+    for setting, (name, equals, _) in zip(settings, pairs, strict=True):
+        if not equals or name in ("seed", "store", "workers", "executor", "progress"):
             raise ValueError(
-                f"--set {setting}: expected name=value, with a name from {', '.join(names)}"
+                f"--set {setting}: expected name=value, with a name from `fastsolve list`"
             )
-        chosen[name] = _value(text)
-    return study.Parameters(**chosen)
+    return {name: _value(text) for name, _, text in pairs}
 
 
 def _list(_: argparse.Namespace) -> None:
@@ -42,17 +42,34 @@ def _list(_: argparse.Namespace) -> None:
 
 
 def _run(options: argparse.Namespace) -> None:
-    study, path = STUDIES[options.study], options.figure or Path(f"{options.study}.png")
-    outcome = study.run(_parameters(study, options.set), options.seed, options.workers)
-    print(study.table(outcome))
+    settings, path = _settings(options.set), options.figure or Path(f"{options.study}.png")
+    outputs = [one.resolve() for one in (path, options.csv, options.store) if one]
+    if len(set(outputs)) < len(outputs):
+        raise ValueError("--figure, --csv and --store must name different files")
+    for output in outputs:
+        if not output.parent.is_dir():
+            raise ValueError(f"there is no folder {output.parent}")
+    with contextlib.ExitStack() as stack:
+        client = options.scheduler and stack.enter_context(
+            require("distributed", "dask").Client(options.scheduler)
+        )
+        outcome = studies.run(
+            options.study,
+            seed=options.seed,
+            store=options.store,
+            workers=options.workers,
+            executor=client,
+            **settings,
+        )
+    print(outcome)
+    if options.csv:
+        outcome.table.to_csv(options.csv)
     try:
-        figure = require("matplotlib.figure", "plot").Figure(figsize=(7, 5), layout="constrained")
+        outcome.figure().savefig(path, dpi=120)
     except MissingExtraError as error:
         print(f"No figure: {error}", file=sys.stderr)
-        return
-    study.draw(outcome, figure)
-    figure.savefig(path, dpi=120)
-    print(f"Figure saved to {path}")
+    else:
+        print(f"Figure saved to {path}")
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -72,7 +89,10 @@ def _parser() -> argparse.ArgumentParser:
         metavar="NAME=VALUE",
         help="change a parameter",
     )
-    run.add_argument("--seed", type=int, default=0, help="default: 0")
+    run.add_argument("--seed", type=int, help="default: the store's, or 0")
+    run.add_argument("--store", type=Path, help="keep results in this file, and resume from it")
+    run.add_argument("--csv", type=Path, help="write every estimate to this file")
+    run.add_argument("--scheduler", metavar="ADDRESS", help="run on this Dask cluster")
     run.add_argument("--workers", type=int, help="default: every core")
     run.add_argument("--figure", type=Path, help="default: STUDY.png")
     run.set_defaults(act=_run)
@@ -83,7 +103,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     options = _parser().parse_args(arguments)
     try:
         options.act(options)
-    except (ValueError, TypeError, OSError) as error:
+    except (ValueError, TypeError, OSError, RuntimeError, MissingExtraError) as error:
         print(f"fastsolve: {error}", file=sys.stderr)
         return 2
     except KeyboardInterrupt:

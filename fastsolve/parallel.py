@@ -1,6 +1,7 @@
 """The thread pool, and the guard that holds BLAS to one thread meanwhile."""
 
 import contextlib
+import contextvars
 import functools
 import os
 import threading
@@ -11,7 +12,7 @@ from typing import Any, TypeVar
 import numba
 import numpy as np
 import scipy.linalg  # noqa: F401  (loads SciPy's BLAS, so that the guard finds it)
-from threadpoolctl import ThreadpoolController
+from threadpoolctl import OpenBLASController, ThreadpoolController
 
 from fastsolve.arrays import StopFlag
 
@@ -25,9 +26,12 @@ NEVER_STOP: StopFlag = np.zeros(1, np.uint8)
 np.empty(30 << 20, np.uint8)
 
 
+_in_sweep = contextvars.ContextVar("in_sweep", default=False)
+
+
 def default_workers() -> int:
     """Numba's thread count, which follows NUMBA_NUM_THREADS and the CPU affinity."""
-    return int(numba.config.NUMBA_NUM_THREADS)
+    return 1 if _in_sweep.get() else int(numba.config.NUMBA_NUM_THREADS)
 
 
 def parallel_map(
@@ -69,18 +73,24 @@ def _blas() -> ThreadpoolController:
     return ThreadpoolController().select(user_api="blas")
 
 
+def _set_blas_threads(counts: list[int]) -> None:
+    for library, count in zip(_blas().lib_controllers, counts, strict=True):
+        library.set_num_threads(count)
+    OpenBLASController.clear_controlling_thread()  # or no other thread could undo this
+
+
 class _BlasGuard:
     """BLAS limits are process-wide, so overlapping calls share one, and the last out lifts it."""
 
     def __init__(self) -> None:
-        self._lock, self._holders = threading.Lock(), 0
-        self._limit: Any = None
+        self._lock, self._holders, self._before = threading.Lock(), 0, list[int]()
 
     @contextlib.contextmanager
     def __call__(self) -> Iterator[None]:
         with self._lock:
             if self._holders == 0:
-                self._limit = _blas().limit(limits=1)
+                self._before = [library.num_threads for library in _blas().lib_controllers]
+                _set_blas_threads([1] * len(self._before))
             self._holders += 1
         try:
             yield
@@ -88,14 +98,25 @@ class _BlasGuard:
             with self._lock:
                 self._holders -= 1
                 if self._holders == 0:
-                    self._limit.restore_original_limits()
+                    _set_blas_threads(self._before)
 
     def reset_after_fork(self) -> None:
         if self._holders:
-            self._limit.restore_original_limits()
+            _set_blas_threads(self._before)
         self._lock, self._holders = threading.Lock(), 0
 
 
 one_blas_thread = _BlasGuard()
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=one_blas_thread.reset_after_fork)
+
+
+@contextlib.contextmanager
+def as_one_worker() -> Iterator[None]:
+    """For a task among many: neither BLAS nor a solver starts threads of its own."""
+    token = _in_sweep.set(True)
+    try:
+        with one_blas_thread():
+            yield
+    finally:
+        _in_sweep.reset(token)

@@ -2,6 +2,7 @@
 
 import dataclasses
 import warnings
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -23,6 +24,12 @@ def warn_unconverged(solver: str, missed: int, total: int, rank_binds: bool = Fa
             ConvergenceWarning,
             stacklevel=3,
         )
+
+
+def text_table(rows: Sequence[Sequence[str]]) -> str:
+    """Right-aligned columns."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join("  ".join(map(str.rjust, row, widths)) for row in rows)
 
 
 class Result:

@@ -27,7 +27,7 @@ def test_main_job_prints_the_known_values_and_saves_a_figure(capsys, tmp_path):
 
 def test_listed_parameters_can_be_set(capsys):
     main(["list"])
-    listed = re.findall(r"^ +(\S+=\S+)$", capsys.readouterr().out, re.MULTILINE)
+    listed = re.findall(r"^ +(\S+=\S+)$", capsys.readouterr().out.split("neyman")[0], re.MULTILINE)
     assert (
         main(
             [

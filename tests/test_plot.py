@@ -50,3 +50,20 @@ def test_a_large_graph_keeps_its_strongest_edges(alpha, shown):
     assert len(drawn(plot.precision, graph, groups=np.arange(120) % 3).get_xticks()) == 3
     with pytest.raises(ValueError, match="groups"):
         plot.graph(graph, groups=[1, 2])
+
+
+def test_sweep_figures_show_the_means_and_keep_labels_as_text():
+    table = fs.sweep(
+        lambda rng, n, kind: n + rng.random(),
+        {"n": [3, 1, 2], "kind": ["$a^$", "_b"]},
+        9,
+        workers=1,
+    )
+    ax = plot.curve(table, "n")
+    assert ax.lines[0].get_ydata().tolist() == [
+        table.estimate(n=n, kind="$a^$").mean for n in (1, 2, 3)
+    ]
+    heat = plot.heat_map(table, "n", "kind")
+    assert heat.images[0].get_array()[1, 0] == table.estimate(n=1, kind="_b").mean
+    for drawn in (ax, heat, plot.curve(table, "kind", n=2)):
+        drawn.figure.draw_without_rendering()

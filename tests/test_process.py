@@ -10,6 +10,7 @@ from numpy.testing import assert_array_equal
 from threadpoolctl import threadpool_info
 
 import fastsolve as fs
+from fastsolve.parallel import one_blas_thread
 from tests.helpers import ROOT, regression, run_python
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="uses fork, signals or /proc")
@@ -81,6 +82,16 @@ def test_overlapping_calls_agree_and_restore_blas_threads():
     with ThreadPoolExecutor(6) as pool:
         for chosen in pool.map(lambda _: fs.lasso_cv(X, y, workers=2), range(18)):
             assert_array_equal(chosen.scores, expected)
+    assert threadpool_info() == before
+
+
+def test_the_last_thread_out_restores_blas_threads():
+    before, guards = threadpool_info(), [one_blas_thread(), one_blas_thread()]
+    with ThreadPoolExecutor(1) as other:
+        guards[0].__enter__()
+        other.submit(guards[1].__enter__).result()
+        guards[0].__exit__(None, None, None)
+        other.submit(guards[1].__exit__, None, None, None).result()
     assert threadpool_info() == before
 
 
@@ -185,3 +196,12 @@ M = low_rank(30_000, 30_000, 10, 3_600_000, seed=0)[0]"""
         max(peak_megabytes(setup, "fs.svt(M, tol=1e-3).converged & fs.complete(M, tol=1e-3)"))
         < 1000
     )
+
+
+@linux_only
+def test_100_million_trials_need_no_memory():
+    call = """
+from fastsolve import studies
+assert fs.lda_error(400, 800, 800, 2, trials=10**8, keep_samples=False).trials == 10**8
+table = studies.run("lda", gamma=2, trials=10**7, threshold=None).table"""
+    assert max(peak_megabytes(call, "fs.lasso([[1]], [1], 1)")) < 500

@@ -53,8 +53,9 @@ class Summary(NamedTuple):
     @classmethod
     def of(cls, samples: Floats) -> "Summary":
         mean = float(samples.sum()) / samples.size
-        unit = abs(mean) or 1.0  # the squares of very small probabilities underflow
-        deviations = (samples - mean) / unit
+        deviations = samples - mean
+        unit = float(np.abs(deviations).max()) or 1.0  # very small or large squares do not fit
+        deviations /= unit
         return cls(
             samples.size, mean, unit * math.sqrt(np.square(deviations, out=deviations).sum())
         )
@@ -82,10 +83,21 @@ def rate_interval(rate: float, draws: float) -> tuple[float, float]:
     return float(low), float(high)
 
 
+def _margin(summary: Summary) -> float:
+    return float(special.stdtrit(max(summary.trials - 1, 1), 1 - _TAIL)) * summary.stderr
+
+
+def mean_estimate(summary: Summary, is_rate: bool, samples: Floats | None) -> Estimate:
+    """Student's interval, or that of a rate if every trial gave 0 or 1."""
+    trials, mean, margin = summary.trials, summary.mean, _margin(summary)
+    interval = rate_interval(mean, trials) if is_rate else (mean - margin, mean + margin)
+    return Estimate(mean, summary.stderr, interval, trials, samples)
+
+
 def probability_estimate(summary: Summary, draws: int | None, samples: Floats | None) -> Estimate:
     """Estimate a probability from trials that are exact, or are each a rate over `draws` events."""
     trials, mean, stderr = summary.trials, summary.mean, summary.stderr
-    margin = float(special.stdtrit(max(trials - 1, 1), 1 - _TAIL)) * stderr
+    margin = _margin(summary)
     if draws is None and mean > 0:
         interval = max(mean - margin, 0.0), min(mean + margin, 1.0)
         return Estimate(mean, stderr, interval, trials, samples)

@@ -63,7 +63,7 @@ def check_experiment(
     return experiment
 
 
-def _block_size(e: Experiment) -> int:
+def block_size(e: Experiment) -> int:
     """Trials to a random stream. It follows the cost of a trial, never the number of workers."""
     draws = 1.0
     if e.covariance == DIAGONAL or e.threshold0 or e.threshold1:
@@ -136,7 +136,7 @@ def lda_error(
     trials = checks.integer(trials, "trials", high=_MOST_TRIALS)
     points = None if test_points is None else checks.integer(test_points, "test_points")
     entropy, threads = checks.seed_entropy(seed), checks.worker_count(workers)
-    samples, size = None, _block_size(experiment)
+    samples, size = None, block_size(experiment)
     if checks.flag(keep_samples, "keep_samples"):
         checks.require_memory(trials, "keeping every one of these trials (see keep_samples)")
         samples = np.empty(trials)

@@ -206,7 +206,7 @@ def minimise_norm(
             if best[2] <= slack and abs(best[1] - lower) <= tol * best[1]:
                 return Outcome(best[0], best[1], max(best[1] - lower, 0.0), n_iter, True)
         if restart:
-            state.restart(max(force - 1.0, _ROUNDING) / shortfall)
+            state.restart(max(abs(force - 1.0), _ROUNDING) / shortfall)
         else:
             state.advance()
         last = length

@@ -1,22 +1,35 @@
 """Error of Fisher's discriminant against class separation: plain, pooled and thresholded."""
 
-from collections.abc import Sequence
+import math
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
-import numpy as np
-
-from fastsolve import checks, theory
+from fastsolve import checks, plot, theory
 from fastsolve.arrays import Floats
-from fastsolve.montecarlo.estimate import Estimate
-from fastsolve.montecarlo.lda import lda_error
+from fastsolve.kernels.lda import Experiment, draw_errors
+from fastsolve.montecarlo.estimate import Estimate, Summary, probability_estimate
+from fastsolve.montecarlo.lda import block_size, check_experiment
+from fastsolve.montecarlo.sweep import sweep
+from fastsolve.montecarlo.table import Table
+from fastsolve.parallel import NEVER_STOP
+from fastsolve.studies.shared import (
+    Report,
+    estimates,
+    exact,
+    finish,
+    numbers,
+    on_threads,
+    simulated,
+)
+
+RULES = "plain", "pooled", "thresholded"
 
 
 @dataclass(frozen=True)
 class Parameters:
     """See `fastsolve.lda_error`. Only the pooled rule shrinks; only the thresholded is sparse."""
 
-    gamma: Sequence[float] | float = tuple(round(1 + step / 10, 1) for step in range(11))
+    gamma: Any = tuple(round(1 + step / 10, 1) for step in range(11))
     d: int = 400
     n0: int = 800
     n1: int = 800
@@ -27,93 +40,102 @@ class Parameters:
     threshold: float | str | None = "auto"
 
 
-class Curve(NamedTuple):
-    """One rule across the separations. `limit` is None where theory gives none."""
+def _experiment(
+    rule: str,
+    gamma: float,
+    d: int,
+    n0: int,
+    n1: int,
+    shrinkage: float,
+    sparsity: Any,
+    threshold: Any,
+    **_: Any,
+) -> Experiment:
+    covariance = ("pooled", shrinkage) if rule == "pooled" else ("known", 0.0)
+    return check_experiment(
+        d,
+        n0,
+        n1,
+        gamma,
+        *covariance,
+        *((sparsity, threshold) if rule == "thresholded" else (None, None)),
+    )
 
-    rule: str
-    estimates: list[Estimate]
-    limit: Floats | None
+
+def _block_size(**cell: Any) -> int:
+    return min(block_size(_experiment(**cell)), 5000)
 
 
-class Outcome(NamedTuple):
-    parameters: Parameters
-    gammas: Floats
-    curves: list[Curve]
+def trials(rng: Any, count: int, test_points: int | None, **cell: Any) -> dict[str, Floats]:
+    errors = draw_errors(rng, _experiment(**cell), count, NEVER_STOP)
+    return {"error": rng.binomial(test_points, errors) / test_points if test_points else errors}
 
 
-def run(parameters: Parameters, seed: int | None = 0, workers: int | None = None) -> Outcome:
-    p = parameters
-    gammas = np.unique(checks.real_array(p.gamma, "gamma"))
-    checks.integer(gammas.size, "the number of gamma values")
-    rules: dict[str, dict[str, Any]] = {
-        "plain": {"covariance": "known"},
-        "pooled": {"covariance": "pooled", "shrinkage": p.shrinkage},
-        "thresholded": {"sparsity": p.sparsity, "threshold": p.threshold},
+def simulate(p: Parameters, **options: Any) -> Table:
+    points = None if p.test_points is None else checks.integer(p.test_points, "test_points")
+    fixed = {
+        name: [getattr(p, name)] for name in ("d", "n0", "n1", "shrinkage", "sparsity", "threshold")
     }
-    rng, curves = np.random.default_rng(checks.seed_entropy(seed)), []
-    for rule, options in rules.items():
-        estimates = [
-            lda_error(
-                p.d,
-                p.n0,
-                p.n1,
-                gamma,
-                trials=p.trials,
-                test_points=p.test_points,
-                seed=int(rng.integers(2**63)),
-                workers=workers,
-                keep_samples=False,
-                **options,
-            )
-            for gamma in gammas
-        ]
-        limit = None
-        if "covariance" in options and not options.get("shrinkage"):
-            limit = theory.lda_limit(p.d, p.n0, p.n1, gammas, covariance=options["covariance"])
-        curves.append(Curve(rule, estimates, limit))
-    return Outcome(p, gammas, curves)
+    grid = {"rule": RULES, "gamma": numbers(p.gamma, "gamma"), **fixed, "test_points": [points]}
+    with on_threads(options) as options:
+        return sweep(trials, grid, p.trials, block_size=_block_size, **options)
+
+
+def _errors(p: Parameters, table: Table, rule: str) -> list[Estimate]:
+    """With the intervals of a probability, which count the test points."""
+    summaries = (
+        Summary(
+            one.trials,
+            one.mean,
+            one.stderr * math.sqrt(one.trials * (one.trials - 1)) if one.trials > 1 else 0.0,
+        )
+        for one in estimates(table, "error", rule=rule)
+        if one
+    )
+    return [probability_estimate(one, p.test_points, None) for one in summaries]
+
+
+def _limit(p: Parameters, rule: str) -> Floats | None:
+    if rule == "thresholded" or (rule == "pooled" and p.shrinkage):
+        return None
+    return theory.lda_limit(
+        p.d,
+        p.n0,
+        p.n1,
+        numbers(p.gamma, "gamma"),
+        covariance="pooled" if rule == "pooled" else "known",
+    )
 
 
 def _setting(p: Parameters) -> str:
     return f"d = {p.d}, n0 = {p.n0}, n1 = {p.n1}, {p.trials} trials a point"
 
 
-def table(outcome: Outcome) -> str:
-    """Simulation beside theory, a line for each separation."""
-    columns = {"gamma": [f"{gamma:g}" for gamma in outcome.gammas]}
-    columns["Bayes"] = [f"{error:.5f}" for error in theory.bayes_error(outcome.gammas)]
-    for rule, estimates, limit in outcome.curves:
-        if limit is not None:
-            columns[f"{rule} limit"] = [f"{error:.5f}" for error in limit]
-        columns[rule] = [f"{one.mean:.5f} ({one.stderr:.0e})" for one in estimates]
-    padded = [
-        [cell.rjust(max(map(len, [name, *cells]))) for cell in [name, *cells]]
-        for name, cells in columns.items()
-    ]
-    lines = ["  ".join(row) for row in zip(*padded, strict=True)]
-    return "\n".join(
-        [f"Error probability (standard error); {_setting(outcome.parameters)}", *lines]
-    )
+def compare(p: Parameters, table: Table) -> Report:
+    gammas = numbers(p.gamma, "gamma")
+    columns = {"gamma": exact(gammas), "Bayes": exact(theory.bayes_error(gammas), ".5f")}
+    for rule in RULES:
+        if (limit := _limit(p, rule)) is not None:
+            columns[f"{rule} limit"] = exact(limit, ".5f")
+        columns[rule] = simulated(_errors(p, table, rule), ".5f")
+    return {f"Error probability (standard error); {_setting(p)}": columns}
 
 
-def draw(outcome: Outcome, figure: Any) -> None:
-    """Draw on a Matplotlib figure."""
-    axes, gammas, p = figure.subplots(), outcome.gammas, outcome.parameters
-    axes.plot(gammas, theory.bayes_error(gammas), "k--", linewidth=1, label="Bayes error")
-    for index, (rule, estimates, limit) in enumerate(outcome.curves):
-        means = np.array([one.mean for one in estimates])
-        margins = np.abs(np.array([one.interval for one in estimates]).T - means)
-        if limit is not None:
-            axes.plot(gammas, limit, color=f"C{index}", linewidth=1, label=f"{rule}, limit")
+def draw(p: Parameters, table: Table, figure: Any) -> None:
+    ax, gammas = figure.subplots(), numbers(p.gamma, "gamma")
+    ax.plot(gammas, theory.bayes_error(gammas), "k--", linewidth=1, label="Bayes error")
+    for index, rule in enumerate(RULES):
+        if (limit := _limit(p, rule)) is not None:
+            ax.plot(gammas, limit, color=f"C{index}", linewidth=1, label=f"{rule}, limit")
         label = (
             f"{rule}, {p.sparsity or p.d} nonzero means"
             if rule == "thresholded"
             else f"{rule}, simulated"
         )
-        axes.errorbar(
-            gammas, means, margins, fmt="os^"[index], color=f"C{index}", markersize=5, label=label
-        )
-    axes.set(xlabel="Distance between the class means, γ", ylabel="Error probability")
-    axes.set_title(f"Linear discriminant analysis\n{_setting(p)}")
-    axes.grid(alpha=0.3)
-    axes.legend()
+        plot.band(ax, gammas, _errors(p, table, rule), color=f"C{index}", linestyle="", label=label)
+    finish(
+        ax,
+        f"Linear discriminant analysis\n{_setting(p)}",
+        "Distance between the class means, γ",
+        "Error probability",
+    )

@@ -1,4 +1,4 @@
-"""Figures of results. Each function draws on `ax`, or on a new figure, and returns the axes."""
+"""Figures of a graphical model."""
 
 from typing import Any
 
@@ -6,82 +6,11 @@ import numpy as np
 
 from fastsolve import checks
 from fastsolve.extras import require
-from fastsolve.layout import graph_layout
-from fastsolve.solvers.cross_validation import Selection
-from fastsolve.solvers.fits import Path
+from fastsolve.plot.axes import AS_TEXT, NEGATIVE, POSITIVE, new_axes, text_legend
+from fastsolve.plot.layout import graph_layout
 from fastsolve.solvers.graph import Graph
 
-_POSITIVE, _NEGATIVE = "#2166ac", "#b2182b"
 _MOST_LABELS = 80
-_AS_TEXT = {"parse_math": False, "usetex": False}  # a "$" in a user's label is a dollar sign
-
-
-def _axes(ax: Any, size: tuple[float, float]) -> Any:
-    return (
-        ax or require("matplotlib.pyplot", "plot").subplots(figsize=size, layout="constrained")[1]
-    )
-
-
-def _penalty_axis(ax: Any, alphas: Any) -> None:
-    if alphas.min() > 0:
-        ax.set_xscale("log")
-    elif alphas.max() > 0:
-        ax.set_xscale("symlog", linthresh=alphas[alphas > 0].min())
-    ax.set_xlabel("alpha")
-    ax.xaxis.set_inverted(True)
-
-
-def _legend(ax: Any, handles: list[Any], labels: list[Any], **options: Any) -> None:
-    legend = ax.legend(handles, ["label"] * len(labels), frameon=False, **options)
-    for text, label in zip(legend.get_texts(), labels, strict=True):
-        text.set(text=str(label), **_AS_TEXT)
-
-
-def path(result: Path, *, labelled: int = 10, ax: Any = None) -> Any:
-    """Each coefficient against the penalty, naming the `labelled` that grow largest."""
-    ax, order = _axes(ax, (7.5, 4.5)), np.argsort(result.alphas)
-    used = np.unique(result.sparse_coefs.indices)
-    coefs, alphas = result.sparse_coefs[:, used].toarray()[order], result.alphas[order]
-    ranked, count = np.argsort(-np.abs(coefs).max(axis=0)), checks.integer(labelled, "labelled", 0)
-    ax.plot(alphas, coefs[:, ranked[count:]], color="0.75", linewidth=0.7)
-    lines = ax.plot(alphas, coefs[:, ranked[:count]], linewidth=1.5)
-    if lines:
-        names = result.feature_names or range(result.sparse_coefs.shape[1])
-        _legend(
-            ax,
-            lines,
-            [names[j] for j in used[ranked[:count]]],
-            loc="upper left",
-            bbox_to_anchor=(1, 1),
-        )
-    _penalty_axis(ax, alphas)
-    ax.set_ylabel("Coefficient")
-    return ax
-
-
-def cv_curve(selection: Selection[Any], *, ax: Any = None) -> Any:
-    """The score against the penalty, with a band of one standard error and the chosen penalties."""
-    ax, order = _axes(ax, (6.5, 4.5)), np.argsort(selection.alphas)
-    alphas, scores, errors = (
-        a[order] for a in (selection.alphas, selection.scores, selection.stderrs)
-    )
-    ax.plot(alphas, scores, color=_POSITIVE)
-    ax.axvline(selection.alpha, color="k", linewidth=1, label=f"alpha = {selection.alpha:.3g}")
-    if errors.any():
-        ax.fill_between(
-            alphas, scores - errors, scores + errors, color=_POSITIVE, alpha=0.2, linewidth=0
-        )
-        ax.axvline(
-            selection.alpha_1se,
-            color="k",
-            linewidth=1,
-            linestyle=":",
-            label=f"alpha_1se = {selection.alpha_1se:.3g}",
-        )
-    _penalty_axis(ax, alphas)
-    ax.set_ylabel("Mean held-out loss" if errors.any() else "Score")
-    ax.legend()
-    return ax
 
 
 def _group_codes(groups: Any, p: int) -> tuple[list[Any], Any]:
@@ -114,8 +43,8 @@ def graph(result: Graph, *, groups: Any = None, max_edges: int = 1500, ax: Any =
     strengths /= strengths.max(initial=1e-300)
     points, named = graph_layout(nodes.size, ends, strengths), nodes.size <= _MOST_LABELS
 
-    ax, matplotlib = _axes(ax, (9.5, 7.5)), require("matplotlib", "plot")
-    colours = matplotlib.colors.to_rgba_array(np.where(values[kept] > 0, _POSITIVE, _NEGATIVE))
+    ax, matplotlib = new_axes(ax, (9.5, 7.5)), require("matplotlib", "plot")
+    colours = matplotlib.colors.to_rgba_array(np.where(values[kept] > 0, POSITIVE, NEGATIVE))
     colours[:, 3] = 0.2 + 0.6 * strengths
     widths = 0.3 + (3.5 if named else 2.0) * strengths
     ax.add_collection(
@@ -144,13 +73,15 @@ def graph(result: Graph, *, groups: Any = None, max_edges: int = 1500, ax: Any =
             ha="center",
             fontsize=8,
             bbox=backing,
-            **_AS_TEXT,
+            **AS_TEXT,
         )
 
-    keys = [matplotlib.lines.Line2D([], [], color=colour) for colour in (_POSITIVE, _NEGATIVE)]
+    keys = [matplotlib.lines.Line2D([], [], color=colour) for colour in (POSITIVE, NEGATIVE)]
     shown = 0 if groups is None else len(distinct)
     labels = [*distinct[:shown], "positive partial correlation", "negative partial correlation"]
-    _legend(ax, dots[:shown] + keys, labels, loc="upper left", bbox_to_anchor=(1, 1), fontsize=9)
+    text_legend(
+        ax, dots[:shown] + keys, labels, loc="upper left", bbox_to_anchor=(1, 1), fontsize=9
+    )
     share = f"the {kept.size} strongest of " if kept.size < values.size else ""
     ax.set_title(f"{p} variables, {share}{values.size} edges")
     ax.set_axis_off()
@@ -164,7 +95,7 @@ def precision(result: Graph, *, groups: Any = None, ax: Any = None) -> Any:
     """
     p = len(result.precision)
     distinct, codes = _group_codes(groups, p)
-    order, ax = np.argsort(codes, kind="stable"), _axes(ax, (8, 6.5))
+    order, ax = np.argsort(codes, kind="stable"), new_axes(ax, (8, 6.5))
     values = result.partial_correlations[np.ix_(order, order)]
     np.fill_diagonal(values, 0.0)
     limit, matplotlib = np.abs(values).max() or 1.0, require("matplotlib", "plot")
@@ -183,8 +114,8 @@ def precision(result: Graph, *, groups: Any = None, ax: Any = None) -> Any:
     elif groups is not None:
         ticks, labels = list(np.cumsum(np.bincount(codes)) - (np.bincount(codes) + 1) / 2), distinct
     if ticks:
-        ax.set_xticks(ticks, [str(label) for label in labels], rotation=90, fontsize=7, **_AS_TEXT)
-        ax.set_yticks(ticks, [str(label) for label in labels], fontsize=7, **_AS_TEXT)
+        ax.set_xticks(ticks, [str(label) for label in labels], rotation=90, fontsize=7, **AS_TEXT)
+        ax.set_yticks(ticks, [str(label) for label in labels], fontsize=7, **AS_TEXT)
     for edge in np.cumsum(np.bincount(codes))[:-1] - 0.5:
         ax.axhline(edge, color="0.6", linewidth=0.5)
         ax.axvline(edge, color="0.6", linewidth=0.5)
