@@ -1,6 +1,7 @@
 """Time the sweep engine: python -m bench.sweeps"""
 
 import time
+import warnings
 
 import joblib
 import numpy as np
@@ -27,7 +28,9 @@ def _compiled(rng: np.random.Generator) -> float:
 
 
 def _lars_trial(n: int, number: int) -> bool:
-    A, truth = phase_transition.measure(np.random.default_rng([n, number]), n, 1000, 70)
+    warnings.simplefilter("ignore")
+    rng = np.random.default_rng([n, number])
+    A, truth = rng.standard_normal((1000, n)).T, rng.standard_normal(1000) * (np.arange(1000) < 70)
     found = lars_path(A, 1e4 * (A @ truth), method="lasso", max_iter=10**5, return_path=False)[2]
     return np.linalg.norm(1e-4 * found - truth) <= 1e-5 * np.linalg.norm(truth)
 

@@ -4,14 +4,13 @@ import contextlib
 import contextvars
 import functools
 import os
+import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from typing import Any, TypeVar
 
-import numba
 import numpy as np
-import scipy.linalg  # noqa: F401  (loads SciPy's BLAS, so that the guard finds it)
 from threadpoolctl import OpenBLASController, ThreadpoolController
 
 from fastsolve.arrays import StopFlag
@@ -31,6 +30,8 @@ _in_sweep = contextvars.ContextVar("in_sweep", default=False)
 
 def default_workers() -> int:
     """Numba's thread count, which follows NUMBA_NUM_THREADS and the CPU affinity."""
+    import numba  # not above: a sweep's workers need this module, and should start quickly
+
     return 1 if _in_sweep.get() else int(numba.config.NUMBA_NUM_THREADS)
 
 
@@ -68,13 +69,14 @@ def parallel_map(
     return results
 
 
-@functools.cache
-def _blas() -> ThreadpoolController:
-    return ThreadpoolController().select(user_api="blas")
+@functools.lru_cache(maxsize=1)
+def _blas_libraries(modules_loaded: int) -> list[Any]:
+    """The search is slow, and only an import can change its result."""
+    return list(ThreadpoolController().select(user_api="blas").lib_controllers)
 
 
-def _set_blas_threads(counts: list[int]) -> None:
-    for library, count in zip(_blas().lib_controllers, counts, strict=True):
+def _set_blas_threads(counts: dict[Any, int]) -> None:
+    for library, count in counts.items():
         library.set_num_threads(count)
     OpenBLASController.clear_controlling_thread()  # or no other thread could undo this
 
@@ -83,14 +85,14 @@ class _BlasGuard:
     """BLAS limits are process-wide, so overlapping calls share one, and the last out lifts it."""
 
     def __init__(self) -> None:
-        self._lock, self._holders, self._before = threading.Lock(), 0, list[int]()
+        self._lock, self._holders, self._before = threading.Lock(), 0, dict[Any, int]()
 
     @contextlib.contextmanager
     def __call__(self) -> Iterator[None]:
         with self._lock:
             if self._holders == 0:
-                self._before = [library.num_threads for library in _blas().lib_controllers]
-                _set_blas_threads([1] * len(self._before))
+                self._before = {one: one.num_threads for one in _blas_libraries(len(sys.modules))}
+                _set_blas_threads(dict.fromkeys(self._before, 1))
             self._holders += 1
         try:
             yield

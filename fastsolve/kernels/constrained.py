@@ -23,6 +23,7 @@ RESIDUAL_BOUND, L1_BOUND = range(2)
 _ROUNDING = 1e-14
 _EXACT = 1e-10  # a gap this small counts as an exact finish
 _MOST_PIECES = 60
+_WIDEST = 0.43  # a pair this far apart is solved in turn, rather than both in each round
 
 
 class Constraint(NamedTuple):
@@ -161,7 +162,7 @@ def solve_constrained(
         return best, 0
     floor, high = _penalty_range(problem, y)
     alpha = high * (0.2 if bounded else max(0.5 * constraint.level / scale, 2e-3))
-    low, spread, init, iterations, passes = 0.0, 1.3, zero[:0], 0, 0
+    low, spread, init, iterations, passes = 0.0, 1.0 + _WIDEST, zero[:0], 0, 0
     for piece in range(_MOST_PIECES):
         alphas[0], alphas[1] = alpha * spread, alpha / spread
         pair = solve_path(problem, alphas, init, 1e-12, max_iter, stop)
@@ -171,7 +172,10 @@ def solve_constrained(
         found, iterations = _candidate(problem, y, constraint, alphas, pair), iterations + spent
         hopeless = found.hopeless
         best = found if piece == 0 or found.error <= best.error or hopeless else best
-        passes += best.error <= constraint.tol
+        # A vertex is as exact as it gets, and so is a point that a further piece did not better.
+        passes += (best.error <= constraint.tol) * (
+            4 if found.error > best.error or (found.alpha == 0.0 and found.error < 1e-8) else 1
+        )
         if (
             hopeless
             or best.error <= min(constraint.tol, _EXACT)
@@ -186,7 +190,7 @@ def solve_constrained(
         if not low <= ahead <= high:
             ahead = math.sqrt(max(low, floor) * high)
         # The next pair is about as wide as its centre is uncertain.
-        spread, alpha = 1.0 + min(0.3, max(0.05 * abs(math.log(ahead / alpha)), 1e-7)), ahead
+        spread, alpha = 1.0 + min(_WIDEST, max(0.1 * abs(math.log(ahead / alpha)), 1e-7)), ahead
         init = np.zeros(zero.size)
         for e in range(pair.starts[1], pair.starts[2]):
             init[pair.features[e]] = pair.values[e]

@@ -14,7 +14,6 @@ from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 _LIBRARIES = tuple(
     os.path.join(folder, "")
@@ -130,7 +129,7 @@ class Fingerprint:
             self._hash.update(np.ascontiguousarray(value).reshape(-1).view(np.uint8).data)
         elif isinstance(value, np.ndarray):
             self._add(value.tolist())
-        elif sparse.issparse(value):
+        elif hasattr(type(value), "tocoo"):
             self._add((value.shape, (entries := value.tocoo()).coords, entries.data))
         elif hasattr(type(value), "to_numpy"):
             self._add((value.to_numpy(), list(getattr(value, "columns", ()))))

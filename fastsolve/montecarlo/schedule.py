@@ -4,7 +4,7 @@ import collections
 
 import numpy as np
 
-from fastsolve.montecarlo.pages import Run
+from fastsolve.montecarlo.runs import Run
 from fastsolve.montecarlo.tally import Tally
 from fastsolve.montecarlo.trials import Span
 

@@ -16,7 +16,8 @@ import numpy as np
 
 from fastsolve.montecarlo.cells import Cell, plain
 from fastsolve.montecarlo.estimate import Summary
-from fastsolve.montecarlo.pages import Fault, Page, Run
+from fastsolve.montecarlo.pages import Page
+from fastsolve.montecarlo.runs import Fault, Run
 
 _APPLICATION, FORMAT = int.from_bytes(b"fsol", "big"), 1
 _SCHEMA = (

@@ -13,7 +13,8 @@ from fastsolve import checks
 from fastsolve.extras import require
 from fastsolve.montecarlo.cells import Cell, Streams, generators, key_of, plain
 from fastsolve.montecarlo.estimate import Estimate
-from fastsolve.montecarlo.pages import Fault, Page, estimates
+from fastsolve.montecarlo.pages import Page, estimates
+from fastsolve.montecarlo.runs import Fault
 from fastsolve.montecarlo.store import Store
 from fastsolve.results import Result, text_table
 

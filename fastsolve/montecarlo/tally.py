@@ -3,7 +3,8 @@
 import math
 from collections.abc import Iterable, Mapping
 
-from fastsolve.montecarlo.pages import PAGE, Page, Run, estimates, joined
+from fastsolve.montecarlo.pages import PAGE, Page, estimates
+from fastsolve.montecarlo.runs import Run, joined
 
 _FIRST_LOOK = 32
 

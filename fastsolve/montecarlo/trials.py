@@ -16,7 +16,7 @@ import numpy as np
 from fastsolve.arrays import Floats
 from fastsolve.montecarlo.cells import Cell, generators
 from fastsolve.montecarlo.identity import Fingerprint, is_users
-from fastsolve.montecarlo.pages import Fault, Run, joined
+from fastsolve.montecarlo.runs import Fault, Run, joined
 from fastsolve.parallel import as_one_worker
 
 _PICKLING = threading.Lock()

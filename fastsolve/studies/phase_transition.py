@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from fastsolve import checks, plot, theory
+from fastsolve.kernels.vectors import normals
 from fastsolve.montecarlo.sweep import sweep
 from fastsolve.montecarlo.table import Table
 from fastsolve.solvers.constrained import basis_pursuit
@@ -24,7 +25,7 @@ class Parameters:
 
 def measure(rng: Any, n: int, d: int, s: int) -> tuple[Any, Any]:
     """A column-major Gaussian matrix, and a sparse vector."""
-    return rng.standard_normal((d, n)).T / np.sqrt(n), rng.permutation(
+    return normals(rng, d * n, n**-0.5).reshape(d, n).T, rng.permutation(
         np.r_[rng.standard_normal(s), np.zeros(d - s)]
     )
 
