@@ -132,3 +132,42 @@ WORKLOADS = [
         ("jester", "Jester", None, _ratings("jester5k")),
     ]
 ]
+
+
+def _path(_: NoisyCase) -> Method:
+    return Method(
+        lambda case, tol: fs.soft_impute_path(case.M, case.alpha * np.geomspace(5, 1, 6), tol=tol),
+        lambda case, fits: _stacked(case, fits[-1]),
+    )
+
+
+def _validation(case: NoisyCase) -> Method:
+    return _path(case)._replace(
+        timed=lambda case, tol: fs.soft_impute_cv(
+            case.M, case.alpha * np.geomspace(5, 1, 6), tol=tol
+        )
+    )
+
+
+def _recovery(case: ExactCase) -> Method:
+    A = np.random.default_rng(0).standard_normal((case.M.nnz, np.prod(case.M.shape)))
+    y = A @ (case.left @ case.right.T).ravel()
+    return Method(lambda case, tol: fs.low_rank_recovery(A, y, case.M.shape, tol=tol), _stacked)
+
+
+WORKLOADS += [
+    Workload(key, key, None, make, ours, _distance, {}, 1e-5)
+    for key, make, ours in [
+        ("svt-small", _exact(60, 2, 2400), _SVT),
+        ("complete-small", _exact(60, 2, 2400), _COMPLETE),
+        ("recovery-small", _exact(12, 2, 110), _recovery),
+        ("recovery-large", _exact(45, 3, 800), _recovery),
+    ]
+] + [
+    Workload(f"impute-{kind}-{size}", f"Soft-impute {kind}, {size}", None, make, ours, _excess, {})
+    for kind, ours in (("path", _path), ("cv", _validation))
+    for size, make in (
+        ("small", _synthetic(30, 3, 500, 0.2)),
+        ("large", _synthetic(600, 5, 60_000, 0.2)),
+    )
+]

@@ -74,3 +74,30 @@ WORKLOADS = [
         ),
     ]
 ]
+
+
+def _tracked(size: str, p: int) -> list[Workload]:
+    def make(seed: int) -> GraphicalCase:
+        return _random_graph(p, 3 * p, 0.0)(seed)._replace(alphas=np.geomspace(0.5, 0.1, 8))
+
+    def validation(case: GraphicalCase) -> Method:
+        rows = problems.graph_samples(3 * p, p, seed=0)[0]
+        return _ours(case)._replace(
+            timed=lambda case, tol: fs.graphical_lasso_cv(rows, case.alphas, tol=tol)
+        )
+
+    return [
+        Workload(
+            f"graphical-{key}-{size}",
+            f"Graphical lasso {key}, p = {p}",
+            None,
+            make,
+            ours,
+            _scorer,
+            {},
+        )
+        for key, ours in (("path", _ours), ("cv", validation))
+    ]
+
+
+WORKLOADS += _tracked("small", 30) + _tracked("large", 300)

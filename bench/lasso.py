@@ -179,3 +179,17 @@ WORKLOADS = [
         "pycasso",
     ),
 ]
+
+
+def _small(seed: int) -> LassoCase:
+    return _path(gaussian(50, 100, 10, seed=seed), 1e-2)
+
+
+WORKLOADS += [
+    Workload(f"lasso-{key}", title, None, make, _ours, scorer, {})
+    for key, title, make in [
+        ("path-small", "LASSO path, 50×100", _small),
+        ("cv-small", "LASSO 5-fold CV, 50×100", lambda seed: _validation(_small(seed), seed)),
+        ("batch-small", "100 LASSOs of 50×100", lambda seed: _batch(seed, False, 100)),
+    ]
+]

@@ -84,3 +84,21 @@ WORKLOADS = [
         ("fista-large", "FISTA, 800×3000", 2, _gaussian(800, 3000, 80), fs.fista),
     ]
 ]
+
+
+def _ball(case: LassoCase) -> Method:
+    """At the radius of the penalised solution, so that the two must agree."""
+    radius = np.abs(fs.lasso(case.X, case.y, case.alphas.item(), tol=1e-12).coef).sum()
+    return Method(
+        lambda case, tol: fs.constrained_lasso(case.X, case.y, radius, tol=tol),
+        lambda _, fit: fit.coef,
+    )
+
+
+WORKLOADS += [
+    Workload(
+        f"{key}-{size}", f"{title}, {n}×{p}", None, _gaussian(n, p, n // 10), ours, lasso.scorer, {}
+    )
+    for key, title, ours in [("ista", "ISTA", _ours(fs.ista)), ("ball", "L1-ball LASSO", _ball)]
+    for size, n, p in [("small", 100, 300), ("large", 800, 3000)]
+]

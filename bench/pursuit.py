@@ -113,6 +113,7 @@ WORKLOADS = [
         _scorer,
         peers,
         accuracy,
+        tol=accuracy if accuracy > 1e-6 else 1e-7,
     )
     for key, title, target, make, peers, accuracy in [
         ("small", "40×100", None, _gaussian(40, 100, 5), _ON_MATRICES, 1e-6),

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from bench import report
-from bench.catalogue import WORKLOADS
+from bench.catalogue import SURVEY, WORKLOADS
 from bench.problems import MissingDataError
 from bench.report import Finish, Row
 from bench.workload import DEFAULT_TOL, Entrant, NotInstalledError, Workload, local, median_seconds
@@ -61,8 +61,8 @@ def race(workload: Workload, seed: int, known: dict[str, float] | None) -> Row:
 
 def _race_here(options: argparse.Namespace) -> None:
     warnings.simplefilter("ignore")  # peers warn at the loose tolerances that the search tries
-    for key, workload in WORKLOADS.items():
-        if any(fnmatch.fnmatch(key, pattern) for pattern in options.only):
+    for key, workload in (SURVEY if options.survey else WORKLOADS).items():
+        if workload.peers and any(fnmatch.fnmatch(key, pattern) for pattern in options.only):
             try:
                 row = race(workload, options.seed, json.loads(options.here).get(key))
             except MissingDataError as error:
@@ -88,6 +88,7 @@ def _race_with_threads(threads: int, earlier: list[Row]) -> list[Row]:
 def main() -> None:
     parser = argparse.ArgumentParser(description="Race fastsolve against the installed peers.")
     parser.add_argument("--only", nargs="+", default=["*"], help="workload keys; * matches any")
+    parser.add_argument("--survey", action="store_true", help="race the untuned cases instead")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--threads", type=int, nargs="+", default=[1, 2])
     parser.add_argument("--write", type=Path, help="save the tables to this Markdown file")
@@ -98,7 +99,7 @@ def main() -> None:
     results: dict[int, list[Row]] = {}
     for count in sorted(options.threads):
         results[count] = _race_with_threads(count, next(iter(results.values()), []))
-    page = report.page(results, options.seed)
+    page = report.page(results, " ".join(sys.argv[1:]))
     if options.write:
         options.write.write_text(page, encoding="utf-8")
     else:

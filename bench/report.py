@@ -8,9 +8,21 @@ from importlib.metadata import distributions
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from bench.catalogue import WORKLOADS
+from bench.catalogue import SURVEY, WORKLOADS
 
-_PACKAGES = ("numba", "numpy", "scipy", "scikit-learn", "celer", "skglm", "pycasso", "gglasso")
+_ALL = WORKLOADS | SURVEY
+_PACKAGES = (
+    "numba",
+    "numpy",
+    "scipy",
+    "scikit-learn",
+    "celer",
+    "skglm",
+    "pycasso",
+    "gglasso",
+    "modopt",
+    "spgl1",
+)
 
 
 class Finish(NamedTuple):
@@ -68,7 +80,7 @@ def duration(seconds: float) -> str:
 
 def _entrants(row: Row) -> str:
     everyone = {"fastsolve": row.ours, **row.peers, **row.context}
-    if not WORKLOADS[row.key].is_solver:
+    if not _ALL[row.key].is_solver:
         everyone["fastsolve"] = row.ours._replace(tol=0.0)
     return "; ".join(f"{name} {one}" for name, one in everyone.items())
 
@@ -86,7 +98,7 @@ def table(header: list[str], rows: list[list[str]]) -> str:
 def _summary(rows: list[Row]) -> str:
     lines = []
     for row in rows:
-        workload, (peer, seconds) = WORKLOADS[row.key], row.fastest()
+        workload, (peer, seconds) = _ALL[row.key], row.fastest()
         times = [duration(t) for t in (seconds, row.ours.seconds)]
         target = f"{workload.target:g}x" if workload.target else "–"
         ratio, default = f"**{row.ratio():.1f}x**", duration(row.default_seconds)
@@ -100,9 +112,18 @@ def _summary(rows: list[Row]) -> str:
         "Target",
         "At default tol",
     ]
-    ratios = [row.ratio() for row in rows if WORKLOADS[row.key].is_solver and row.ratio() > 0]
-    mean = f"{statistics.geometric_mean(ratios):.1f}x" if ratios else "–"
-    return f"{table(header, lines)}\n\nGeometric mean over the solver rows: **{mean}**."
+    ratios = [row.ratio() for row in rows if _ALL[row.key].is_solver and row.ratio() > 0]
+    aimed = [
+        row.ratio()
+        for row in rows
+        if _ALL[row.key].is_solver and _ALL[row.key].target and row.ratio() > 0
+    ]
+    means = [
+        f"**{statistics.geometric_mean(some):.1f}x** over {which}"
+        for some, which in ((ratios, "the solver rows"), (aimed, "those with a target"))
+        if some
+    ]
+    return f"{table(header, lines)}\n\nGeometric mean: {'; '.join(means)}."
 
 
 def machine() -> str:
@@ -115,10 +136,10 @@ def machine() -> str:
     return f"{processor}, {os.cpu_count()} cores; Python {platform.python_version()}, {versions}"
 
 
-def page(results: dict[int, list[Row]], seed: int) -> str:
+def page(results: dict[int, list[Row]], arguments: str) -> str:
     parts = [
         "# Benchmark results",
-        f"Written by `python -m bench.race --seed {seed} --write docs/benchmark-results.md`. "
+        f"Written by `python -m bench.race {arguments}`. "
         f"[Benchmarks](benchmarks.md) gives the method.\n\n{machine()}.",
     ]
     for threads, rows in results.items():

@@ -2,9 +2,10 @@
 
 import pytest
 
-from bench.catalogue import WORKLOADS
+import fastsolve as fs
+from bench.catalogue import COVERAGE, WORKLOADS
 from bench.problems import MissingDataError
-from bench.workload import DEFAULT_TOL
+from bench.workload import iterations
 
 
 @pytest.mark.parametrize("workload", WORKLOADS.values(), ids=WORKLOADS)
@@ -16,5 +17,12 @@ def test_workload(workload, benchmark):
     benchmark.extra_info["error"] = error = workload.error(case)
     assert error <= workload.accuracy
     call = workload.ours(case).call
-    call(case, DEFAULT_TOL)
-    benchmark(call, case, DEFAULT_TOL)
+    benchmark.extra_info["iterations"] = iterations(call(case, workload.tol))
+    benchmark(call, case, workload.tol)
+
+
+def test_every_solver_has_a_small_and_a_large_workload():
+    assert set(COVERAGE) == {
+        name for name in fs.__all__ if name.islower() and callable(getattr(fs, name))
+    }
+    assert {key for pair in COVERAGE.values() for key in pair} <= set(WORKLOADS)

@@ -7,6 +7,8 @@ from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
+import numpy as np
+
 DEFAULT_TOL = 1e-6
 TOLERANCES = tuple(10.0**-k for k in range(1, 17))
 
@@ -31,9 +33,9 @@ class Entrant(NamedTuple):
 
 
 def median_seconds(call: Callable[[], Any], budget: float = 1.0) -> float:
-    """Repeat `call` for about `budget` seconds, and at least three times."""
+    """Repeat `call` for about `budget` seconds, and three times unless it is slow."""
     times: list[float] = []
-    while len(times) < 3 or (sum(times) < budget and len(times) < 2000):
+    while sum(times) < budget * (3 if len(times) < 3 else 1) and len(times) < 2000:
         start = time.perf_counter()
         call()
         times.append(time.perf_counter() - start)
@@ -96,7 +98,24 @@ class Workload:
     is_solver: bool = True
     patience: float = 2.0  # a peer this many times slower than the best, and still wrong, is out
 
+    tol: float = DEFAULT_TOL  # that it is tracked at
+
     def error(self, case: Any) -> float:
-        """The error of fastsolve's answer at its default tolerance."""
+        """The error of fastsolve's answer at the tracked tolerance."""
         method = self.ours(case)
-        return self.scorer(case)(method.read(case, method.solve(case, DEFAULT_TOL)))
+        return self.scorer(case)(method.read(case, method.solve(case, self.tol)))
+
+    def floored_error(self, case: Any) -> float:
+        """As a multiple of the accuracy asked for. Anything within it counts as 1, not as noise."""
+        return max(self.error(case) / self.accuracy, 1.0)
+
+
+def iterations(result: Any) -> int:
+    """Of any result: summed along a path, the refit's for a selection, or a simulation's trials."""
+    if isinstance(result, list | tuple):
+        return sum(map(iterations, result))
+    result = result.estimate() if hasattr(result, "cells") else getattr(result, "best", result)
+    counts = next(
+        getattr(result, name) for name in ("n_iter", "n_iters", "trials") if hasattr(result, name)
+    )
+    return int(np.sum(counts))

@@ -1,4 +1,11 @@
-from . import imaging as imaging, plot as plot, studies as studies, theory as theory
+from . import (
+    compiled as compiled,
+    estimators as estimators,
+    imaging as imaging,
+    plot as plot,
+    studies as studies,
+    theory as theory,
+)
 from .montecarlo.estimate import Estimate as Estimate
 from .montecarlo.lda import lda_error as lda_error
 from .montecarlo.sweep import TrialWarning as TrialWarning, sweep as sweep

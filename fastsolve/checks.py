@@ -62,7 +62,9 @@ def flag(value: Any, name: str) -> bool:
 def choice(value: Any, name: str, options: tuple[str, ...]) -> str:
     if not isinstance(value, str) or value not in options:
         *others, last = (f'"{option}"' for option in options)
-        raise ValueError(f"{name} must be {', '.join(others)} or {last}, not {value!r}")
+        raise ValueError(
+            f"{name} must be {', '.join(others)}{' or ' * bool(others)}{last}, not {value!r}"
+        )
     return value
 
 

@@ -13,6 +13,7 @@ import fastsolve
 from fastsolve import studies
 from fastsolve.extras import MissingExtraError, require
 from fastsolve.studies import STUDIES
+from fastsolve.warmup import warmup
 
 
 def _value(text: str) -> Any:
@@ -72,12 +73,20 @@ def _run(options: argparse.Namespace) -> None:
         print(f"Figure saved to {path}")
 
 
+def _warmup(_: argparse.Namespace) -> None:
+    for name, seconds in warmup():
+        print(f"{name}: {seconds:.1f} s", flush=True)
+
+
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser("fastsolve", description=fastsolve.__doc__)
     parser.add_argument("--version", action="version", version=fastsolve.__version__)
     commands = parser.add_subparsers(required=True, dest="command")
     commands.add_parser("list", help="show the studies and their parameters").set_defaults(
         act=_list
+    )
+    commands.add_parser("warmup", help="compile every solver into the cache").set_defaults(
+        act=_warmup
     )
     run = commands.add_parser("run", help="run a study, print its table and save its figure")
     run.add_argument("study", choices=STUDIES)

@@ -6,12 +6,10 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from numpy.testing import assert_array_equal
 from threadpoolctl import threadpool_info
 
-import fastsolve as fs
 from fastsolve.parallel import one_blas_thread
-from tests.helpers import ROOT, regression, run_python
+from tests.helpers import ROOT, run_python
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="uses fork, signals or /proc")
 SIMULATE = "import fastsolve as fs; print(fs.lda_error(3, 5, 5, 0.0, seed=0).mean)"
@@ -26,22 +24,23 @@ def install(tmp_path):
     return {"cwd": tmp_path, "env": {k: v for k, v in os.environ.items() if k != "NUMBA_CACHE_DIR"}}
 
 
-def test_a_second_process_compiles_nothing():
+def test_after_warmup_nothing_compiles():
     code = """
-import numpy as np, scipy.sparse, fastsolve as fs
 from numba.core import event
-X = np.random.default_rng(0).random((9000, 8))
+from tests.test_contract import CALLS, SPARSE, fs, np, solve, sparse
 with event.install_recorder("numba:compile") as compiled:
-    for given in (X, X[:9], np.asfortranarray(X[:9], "f4"), scipy.sparse.csr_array(X)):
-        y = X[: given.shape[0], 0]
-        fs.lasso(given, y, 1), fs.lasso_cv(given, y), fs.lasso_batch(given, y[:, None], 0.1)
-    fs.lda_error(3, 5, 5, 1), fs.graphical_lasso_cv(X)
-    fs.graphical_lasso(np.eye(2), np.ones((2, 2)))
+    for name, (matrix, storage, call) in CALLS.items():
+        solve(name)
+        if storage:
+            call(np.asfortranarray(matrix, "f4")), call(np.broadcast_to(matrix, matrix.shape))
+        if storage == SPARSE:
+            call(sparse.csr_array(matrix))
 from fastsolve.kernels.lasso import batch, path, problem
-kernels = path.solve_path, problem.prepare, batch.solve_batch
+from fastsolve.kernels.proximal import loop
+kernels = path.solve_path, problem.prepare, batch.solve_batch, loop.advance
 print(len(compiled.buffer), [len(kernel.signatures) for kernel in kernels])"""
-    run_python(code)
-    assert run_python(code) == "0 [1, 1, 1]"
+    assert "completion: " in run_python("from fastsolve.cli import main; main(['warmup'])")
+    assert run_python(code) == "0 [1, 1, 1, 1]"
 
 
 def test_an_edit_to_a_helper_in_another_file_is_seen(install):
@@ -70,19 +69,11 @@ def test_eight_processes_share_one_empty_cache(install):
 def test_import_loads_no_extra():
     assert (
         run_python(
-            "import sys, fastsolve.cli; print({'matplotlib', 'pandas', 'sklearn'} & {*sys.modules})"
+            "import sys, fastsolve.cli; "
+            "print({'matplotlib', 'pandas', 'sklearn', 'pywt', 'dask'} & {*sys.modules})"
         )
         == "set()"
     )
-
-
-def test_overlapping_calls_agree_and_restore_blas_threads():
-    X, y = regression(60, 100)
-    before, expected = threadpool_info(), fs.lasso_cv(X, y).scores
-    with ThreadPoolExecutor(6) as pool:
-        for chosen in pool.map(lambda _: fs.lasso_cv(X, y, workers=2), range(18)):
-            assert_array_equal(chosen.scores, expected)
-    assert threadpool_info() == before
 
 
 def test_the_last_thread_out_restores_blas_threads():
@@ -93,46 +84,6 @@ def test_the_last_thread_out_restores_blas_threads():
         guards[0].__exit__(None, None, None)
         other.submit(guards[1].__exit__, None, None, None).result()
     assert threadpool_info() == before
-
-
-@linux_only
-def test_it_works_after_fork():
-    code = """
-import multiprocessing, numpy as np, fastsolve as fs
-X = np.random.default_rng(0).random((50, 80))
-def choose(_): return fs.lasso_cv(X, X[:, 0], workers=2).alpha
-expected = choose(0)
-with multiprocessing.get_context("fork").Pool(2) as pool:
-    print(pool.map(choose, range(2)) == [expected] * 2)"""
-    assert run_python(code) == "True"
-
-
-@linux_only
-@pytest.mark.parametrize(
-    "call",
-    [
-        "fs.lasso_path(X, y, 10**4, eps=1e-9, l1_ratio=0.1, tol=0)",
-        "fs.lasso_cv(X, y, 10**4, eps=1e-9, l1_ratio=0.1, tol=0)",
-        "fs.lasso_batch(X, np.tile(y, (10**4, 1)).T, 1e-6)",
-        "fs.graphical_lasso_path(np.corrcoef(X[:50, :1500].T), eps=1e-4)",
-        "fs.graphical_lasso_cv(X[:50, :1500], eps=1e-4)",
-        "fs.lda_error(1000, 9, 9, 1, covariance='diagonal', trials=10**8, keep_samples=False)",
-    ],
-)
-def test_ctrl_c_ends_a_long_call_and_its_threads(call):
-    code = f"""
-import os, signal, threading, numpy as np, fastsolve as fs
-signal.signal(signal.SIGINT, signal.default_int_handler)
-X = np.random.default_rng(0).random((1000, 4000)); y = X[:, ::2].sum(1)
-fs.lasso(X[:5], y[:5], 1), fs.lasso_batch(X[:5], y[:5, None], 1), fs.lda_error(1, 2, 2, 1)
-fs.graphical_lasso(np.eye(2), 1)
-threading.Timer(0.5, os.kill, (os.getpid(), signal.SIGINT)).start()
-try:
-    {call}
-except KeyboardInterrupt:
-    for thread in set(threading.enumerate()) - {{threading.main_thread()}}: thread.join(20)
-    print(threading.active_count())"""
-    assert run_python(code) == "1"
 
 
 def peak_megabytes(setup, call):

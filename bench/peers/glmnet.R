@@ -10,8 +10,16 @@ logistic <- !is.null(read_array("logistic"))
 intercept <- logistic || inherits(X, "Matrix")
 family <- if (logistic) "binomial" else "gaussian"
 
+or <- function(name, default) if (is.null(value <- read_array(name))) default else value
+ratio <- or("l1_ratio", 1)
+weights <- read_array("weights")
+lowest <- if (or("positive", 0)) 0 else -Inf
+standardize <- as.logical(or("standardize", 0))
+intercept <- intercept || standardize || !is.null(weights)
+
 fit <- function(X, y, alphas, tol) {
-  glmnet(X, y, family, lambda = alphas, thresh = tol, standardize = FALSE, intercept = intercept, maxit = 1e7)
+  glmnet(X, y, family, weights, alpha = ratio, lambda = alphas, thresh = tol, lower.limits = lowest,
+         standardize = standardize, intercept = intercept, maxit = 1e7)
 }
 
 if (is.matrix(y)) {

@@ -26,6 +26,12 @@ class LassoCase(NamedTuple):
     alphas: np.ndarray
     folds: np.ndarray | None = None
     logistic: bool | None = None
+    l1_ratio: float | None = (
+        None  # this and the rest are raced only against glmnet and scikit-learn
+    )
+    weights: np.ndarray | None = None
+    positive: bool | None = None
+    standardize: bool | None = None
 
 
 def _dense(_: LassoCase, coefs: Any) -> np.ndarray:

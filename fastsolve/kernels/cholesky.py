@@ -71,10 +71,10 @@ def solve_lower(factor: Factor, x: Floats) -> None:
     size = factor.size[0]
     for top in range(0, size, LANES):
         bottom = min(top + LANES, size)
-        for i in range(np.uint64(top), np.uint64(bottom)):
+        for i in range(top, bottom):
             value = x[i]
-            for above in range(np.uint64(top), i):
-                value -= factor.upper[np.uint64(factor.starts[above]) + i] * x[above]
+            for above in range(top, i):
+                value -= factor.upper[factor.starts[above] + i] * x[above]
             x[i] = value * factor.inverse_diagonal[i]
         if bottom < size:
             subtract_columns(factor.upper, factor.starts[top:bottom], bottom, size, x[top:], x)
@@ -88,10 +88,10 @@ def solve_upper(factor: Factor, x: Floats) -> None:
         bottom = min(top + LANES, size)
         column_dots(factor.upper, factor.starts[top:bottom], top + LANES, size, x, known)
         for i in range(bottom - 1, top - 1, -1):
-            value, row = x[np.uint64(i)] - known[np.uint64(i - top)], factor.starts[np.uint64(i)]
+            value, row = x[i] - known[i - top], factor.starts[i]
             for j in range(bottom - 1, i, -1):
-                value -= factor.upper[np.uint64(row + j)] * x[np.uint64(j)]
-            x[np.uint64(i)] = value * factor.inverse_diagonal[np.uint64(i)]
+                value -= factor.upper[row + j] * x[j]
+            x[i] = value * factor.inverse_diagonal[i]
 
 
 @jit("step")
@@ -141,7 +141,7 @@ def append(factor: Factor, member: int, above: Floats, step: int, pivot: float) 
     """Add a column of R, given its entries above the diagonal, `step` apart, and on it."""
     size = factor.size[0]
     for i in range(size):
-        factor.upper[np.uint64(factor.starts[i] + size)] = above[np.uint64(i * step)]
+        factor.upper[factor.starts[i] + size] = above[i * step]
     factor.upper[factor.starts[size] + size] = pivot
     factor.inverse_diagonal[size], factor.members[size] = 1.0 / pivot, member
     factor.size[0] = size + 1

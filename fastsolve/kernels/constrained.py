@@ -16,6 +16,7 @@ from fastsolve.kernels.lasso.path import solve_path
 from fastsolve.kernels.lasso.problem import CORRELATION, INVERSE_NORM, Problem
 from fastsolve.kernels.lasso.solutions import N_ITER, Solutions
 from fastsolve.kernels.linear import adjoint, forward
+from fastsolve.kernels.stop import stop_requested
 from fastsolve.kernels.vectors import blend, inner, magnitudes, zeros
 
 RESIDUAL_BOUND, L1_BOUND = range(2)
@@ -150,7 +151,7 @@ def _penalty_range(problem: Problem, y: Floats) -> tuple[float, float]:
     return min(_ROUNDING * shortest * math.sqrt(inner(y, y) / y.size), 1e-3 * top), top
 
 
-@jit("allocating")
+@jit("entry")
 def solve_constrained(
     problem: Problem, y: Floats, constraint: Constraint, max_iter: int, stop: StopFlag
 ) -> tuple[Candidate, int]:
@@ -166,7 +167,7 @@ def solve_constrained(
     for piece in range(_MOST_PIECES):
         alphas[0], alphas[1] = alpha * spread, alpha / spread
         pair = solve_path(problem, alphas, init, 1e-12, max_iter, stop)
-        if stop[0]:
+        if stop_requested(stop):
             break
         spent = int(pair.report[0, N_ITER] + pair.report[1, N_ITER])
         found, iterations = _candidate(problem, y, constraint, alphas, pair), iterations + spent

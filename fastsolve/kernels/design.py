@@ -2,8 +2,6 @@
 
 from typing import NamedTuple
 
-import numpy as np
-
 from fastsolve.arrays import Floats, Ints, RowIndices
 from fastsolve.kernels.jit import jit
 from fastsolve.kernels.lanes import (
@@ -54,10 +52,10 @@ def sparse_products(
     """One sparse column times each vector of a bundle."""
     even = odd = splat(0.0)
     for e in range(start, stop - 1, 2):
-        even += broadcast(values, e) * load(bundle, LANES * rows[np.uint64(e)])
-        odd += broadcast(values, e + 1) * load(bundle, LANES * rows[np.uint64(e + 1)])
+        even += broadcast(values, e) * load(bundle, LANES * rows[e])
+        odd += broadcast(values, e + 1) * load(bundle, LANES * rows[e + 1])
     if (stop - start) & 1:
-        even += broadcast(values, stop - 1) * load(bundle, LANES * rows[np.uint64(stop - 1)])
+        even += broadcast(values, stop - 1) * load(bundle, LANES * rows[stop - 1])
     return even + odd
 
 
@@ -86,9 +84,9 @@ def correlate_sparse(design: Design, vector: Floats, slots: Ints, out: Floats) -
     for j in range(design.n_columns):
         if slots[j] < 0:
             product = 0.0
-            for e in range(np.uint64(design.starts[j]), np.uint64(design.starts[j + 1])):
+            for e in range(design.starts[j], design.starts[j + 1]):
                 product += values[e] * vector[rows[e]]
-            out[np.uint64(LANES * j)] = product
+            out[LANES * j] = product
 
 
 @jit("inline")
@@ -142,7 +140,7 @@ def _sparse_moments(
     design: Design, weights: Floats, pull: Floats, n_weighted: int, out: Moments
 ) -> None:
     for j in range(design.n_columns):
-        start, stop = np.uint64(design.starts[j]), np.uint64(design.starts[j + 1])
+        start, stop = design.starts[j], design.starts[j + 1]
         # A column with an implied zero varies about as much as its mean, so zero is a safe origin.
         origin, stored = 0.0, 0
         if stop - start >= n_weighted:

@@ -12,7 +12,9 @@ from numba.core.registry import CPUDispatcher
 from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import lower_builtin
 
+from fastsolve.kernels.binding import call_late
 from fastsolve.kernels.linking import LinkOnlyCompiler, RootCompiler
+from fastsolve.kernels.references import by_reference
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -28,7 +30,8 @@ _ROLES: dict[str, dict[str, Any]] = {
 def _digest() -> str:
     """Identify everything that shapes the machine code but that Numba's cache does not watch."""
     digest = hashlib.sha256(str(numba.config.BOUNDSCHECK).encode())
-    for source in sorted(Path(__file__).parent.rglob("*.py")):
+    kernels = Path(__file__).parent
+    for source in sorted([*kernels.rglob("*.py"), *kernels.with_name("compiled").glob("*.py")]):
         digest.update(source.read_bytes())
     return digest.hexdigest()[:16]
 
@@ -42,6 +45,19 @@ class _Kernel(CPUDispatcher):
         return super().get_call_template(tuple(map(numba.types.unliteral, args)), keywords)
 
 
+class _Entry(_Kernel):
+    @functools.cached_property
+    def _late_call(self) -> object:
+        lower_builtin(key := object(), numba.types.VarArg(numba.types.Any))(
+            functools.partial(call_late, self.py_func)
+        )
+        return key
+
+    def get_overload(self, _: Any) -> object:
+        """What a compiled caller lowers."""
+        return self._late_call
+
+
 class _InnerKernel(_Kernel):
     """Has no machine code of its own, so a call from Python goes to a twin that is an entry."""
 
@@ -53,9 +69,14 @@ class _InnerKernel(_Kernel):
         return self._twin(*args)
 
 
+class _Step(_InnerKernel):
+    def get_call_template(self, args: Any, keywords: Any) -> Any:
+        return super().get_call_template(tuple(map(by_reference, args)), keywords)
+
+
 def _compiled(function: Any, role: str) -> Any:
     kernel = numba.njit(error_model="numpy", no_cfunc_wrapper=True, **_ROLES[role])(function)
-    kernel.__class__ = _Kernel if role == "entry" else _InnerKernel
+    kernel.__class__ = {"entry": _Entry, "allocating": _InnerKernel}.get(role, _Step)
     if role == "entry":
         with contextlib.suppress(RuntimeError):  # no writable folder: compile in memory
             kernel.enable_caching()

@@ -236,6 +236,19 @@ def where_positive(_: Any, test: Any, chosen: Any, otherwise: Any) -> Any:
 
 
 @intrinsic
+def polynomial(_: Any, coefficients: Any, x: Any) -> Any:
+    """By Horner's rule, for a tuple of coefficients with the highest power's first."""
+
+    def emit(_: Any, builder: Any, __: Any, args: Any) -> Any:
+        value, *rest = (_spread(builder, one) for one in cgutils.unpack_tuple(builder, args[0]))
+        for term in rest:
+            value = builder.fadd(builder.fmul(value, args[1], flags=_FUSED), term, flags=_FUSED)
+        return value
+
+    return _lanes(coefficients, _lanes), emit
+
+
+@intrinsic
 def low_bits_as_exponent(_: Any, value: Any) -> Any:
     """The powers of two whose biased exponents are the last twelve bits of each lane."""
 

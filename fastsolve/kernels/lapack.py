@@ -3,12 +3,13 @@
 import math
 from typing import Any
 
+import numpy as np
 from llvmlite import binding, ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import get_cython_function_address, intrinsic
 
-from fastsolve.arrays import Floats
+from fastsolve.arrays import Floats, Ints
 from fastsolve.kernels.jit import jit
 
 
@@ -40,9 +41,10 @@ def _bind(library: str, name: str) -> Any:
     return intrinsic(lambda _, arguments: (types.int32(arguments), emit))
 
 
-LOWER, PLAIN, TRANSPOSED = b"LNT"
+LOWER, UPPER, PLAIN, TRANSPOSED = b"LUNT"
 _gemm, _gemv = _bind("blas", "dgemm"), _bind("blas", "dgemv")
 _potrf, _posv = _bind("lapack", "dpotrf"), _bind("lapack", "dposv")
+_pstrf = _bind("lapack", "dpstrf")
 
 
 @jit("step")
@@ -70,6 +72,17 @@ def multiply_by_transpose(
 def solve_definite(matrix: Floats, size: int, x: Floats) -> bool:
     """x ← matrix⁻¹·x, using up the matrix. False if it is not positive definite."""
     return bool(_posv((LOWER, size, 1, matrix, size, x, size)) == 0)
+
+
+@jit("allocating")
+def pivoted_cholesky(matrix: Floats, smallest: float) -> tuple[Ints, int]:
+    """Factor a row-major matrix into its lower triangle; return the pivots' order and the rank."""
+    size = len(matrix)
+    pivots, order = np.empty(size + 1, np.int32), np.empty(size, np.int64)
+    _pstrf((UPPER, size, matrix, size, pivots, pivots[size:], smallest, np.empty(2 * size)))
+    for j in range(size):
+        order[j] = pivots[j] - 1
+    return order, pivots[size]
 
 
 @jit("step")

@@ -2,8 +2,6 @@
 
 from typing import Any
 
-import numpy as np
-
 from fastsolve.arrays import Floats
 from fastsolve.kernels.design import COLUMN_MAJOR, ROW_MAJOR, SPARSE, Design
 from fastsolve.kernels.jit import by_type, jit
@@ -28,12 +26,12 @@ def _add_columns(design: Design, x: Floats, width: int, out: Floats) -> None:
     fill(out, 0.0)
     for at in range(design.n_columns * width):
         if x[at] != 0.0:
-            j, k, amount = at // width, np.uint64(at % width), x[at]
+            j, k, amount = at // width, at % width, x[at]
             column = design.values[design.starts[j] : design.starts[j + 1]]
             if design.layout == SPARSE:
                 rows = design.rows[design.starts[j] :]
                 for e in range(column.size):
-                    out[rows[e] * np.uint64(width) + k] += amount * column[e]
+                    out[rows[e] * width + k] += amount * column[e]
             else:
                 for i in range(column.size):
                     out[i] += amount * column[i]
@@ -61,6 +59,6 @@ def _adjoint(design: Design, y: Floats, width: int, out: Floats) -> None:
     for j in range(p):
         for k in range(width):
             product, entries = 0.0, y[k:]
-            for e in range(np.uint64(design.starts[j]), np.uint64(design.starts[j + 1])):
-                product += design.values[e] * entries[design.rows[e] * np.uint64(width)]
+            for e in range(design.starts[j], design.starts[j + 1]):
+                product += design.values[e] * entries[design.rows[e] * width]
             out[j * width + k] = product

@@ -6,10 +6,18 @@ that: here they stay as LLVM IR until an entry point links them in, which cuts t
 by about a third.
 """
 
+import copy
+import gc
 from typing import Any
 
+from llvmlite import binding
+from numba import types
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
+from numba.core.typed_passes import NativeLowering, NopythonRewrites
+from numba.core.untyped_passes import InlineClosureLikes
+
+from fastsolve.kernels.indexing import PlainLowering
 
 
 class _LinkOnlyLibrary(JITCodeLibrary):
@@ -43,8 +51,33 @@ class _RootLibrary(JITCodeLibrary):
                 and function.linkage.name == "linkonce_odr"
             ):
                 function.linkage = "internal"
-        passes, builder = self._codegen._module_pass_manager()
-        passes.run(self._final_module, builder)  # once; Numba's second round gains nothing here
+        # The hot loops are unrolled by hand; unrolling all the others would double the time.
+        options = binding.create_pipeline_tuning_options(speed_level=2)
+        options.loop_unrolling, options.loop_vectorization, options.slp_vectorization = (
+            False,
+            True,
+            False,
+        )
+        builder = binding.create_pass_builder(self._codegen._tm, options)
+        builder.getModulePassManager().run(self._final_module, builder)
+
+
+_signatures: dict[Any, Any] = {}
+
+
+def _remembering(context: Any) -> Any:
+    """A typing context that resolves each use of an operator or a built-in function only once."""
+
+    def resolve(function: Any, args: Any, keywords: Any) -> Any:
+        if keywords or isinstance(function, str | types.Dispatcher | types.BoundFunction):
+            return context.resolve_function_type(function, args, keywords)
+        if (key := (function, *args)) not in _signatures:
+            _signatures[key] = context.resolve_function_type(function, args, keywords)
+        return _signatures[key]
+
+    remembering = copy.copy(context)
+    remembering.resolve_function_type = resolve
+    return remembering
 
 
 class RootCompiler(Compiler):
@@ -52,10 +85,28 @@ class RootCompiler(Compiler):
 
     library_class: Any = _RootLibrary
 
+    def define_pipelines(self) -> Any:
+        [pipeline] = super().define_pipelines()
+        unused = InlineClosureLikes, NopythonRewrites  # no kernel has closures or array expressions
+        pipeline.passes = [
+            (PlainLowering if step is NativeLowering else step, text)
+            for step, text in pipeline.passes
+            if step not in unused
+        ]
+        pipeline.finalize()
+        return [pipeline]
+
     def compile_extra(self, func: Any) -> Any:
         self.state.library = self.library_class(self.state.targetctx.codegen(), func.__qualname__)
         self.state.library.enable_object_caching()
-        return super().compile_extra(func)
+        self.state.typingctx = _remembering(self.state.typingctx)
+        collecting = gc.isenabled()
+        gc.disable()  # the compiler's many small objects would be searched again and again
+        try:
+            return super().compile_extra(func)
+        finally:
+            if collecting:
+                gc.enable()
 
 
 class LinkOnlyCompiler(RootCompiler):

@@ -2,8 +2,6 @@
 
 import math
 
-import numpy as np
-
 from fastsolve.arrays import Floats, Ints, StopFlag
 from fastsolve.kernels.design import ROW_MAJOR, Design
 from fastsolve.kernels.jit import jit
@@ -38,7 +36,7 @@ def _pack(design: Design, y: Floats, rows: Ints, band: Floats) -> None:
             source, target = values[j * design.n_rows :], band[(j & -LANES) * _BAND + j % LANES :]
             for k in range(rows.size):
                 prefetch(source, rows[k] + 3 * design.n_rows)
-                target[np.uint64(LANES * k)] = source[np.uint64(rows[k])]
+                target[LANES * k] = source[rows[k]]
     for k in range(rows.size):
         band[(p & -LANES) * _BAND + p % LANES + LANES * k] = y[rows[k]]
         band[(p + 1 & -LANES) * _BAND + (p + 1) % LANES + LANES * k] = 1.0

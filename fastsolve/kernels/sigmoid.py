@@ -3,7 +3,7 @@
 import math
 
 from fastsolve.kernels.jit import jit
-from fastsolve.kernels.lanes import Lanes, low_bits_as_exponent, splat, where_positive
+from fastsolve.kernels.lanes import Lanes, low_bits_as_exponent, polynomial, splat, where_positive
 
 _LOWEST = -230.0  # exp stops falling at about 1e-100, so that products of a few never underflow
 _ROUNDER = 1.5 * 2.0**52 + 1023  # adding this leaves a biased exponent in the last bits
@@ -18,19 +18,15 @@ def exp_negative(x: Lanes) -> Lanes:
     x = max(x, _LOWEST)
     rounded = x * (1.0 / math.log(2.0)) + _ROUNDER
     power = rounded - _ROUNDER
-    rest, series = x - power * _LN2_HIGH - power * _LN2_LOW, splat(0.0)
-    for k in range(len(_EXP_SERIES)):
-        series = series * rest + _EXP_SERIES[k]
-    return series * low_bits_as_exponent(rounded)
+    rest = x - power * _LN2_HIGH - power * _LN2_LOW
+    return polynomial(_EXP_SERIES, rest) * low_bits_as_exponent(rounded)
 
 
 @jit("inline")
 def _log1p(x: Lanes) -> Lanes:
     """log(1 + x) = 2·atanh(x/(2 + x)), for x from 0 to 1."""
-    ratio, series = x / (2.0 + x), splat(0.0)
-    for k in range(len(_ATANH_SERIES)):
-        series = series * (ratio * ratio) + _ATANH_SERIES[k]
-    return series * ratio
+    ratio = x / (2.0 + x)
+    return polynomial(_ATANH_SERIES, ratio * ratio) * ratio
 
 
 @jit("inline")

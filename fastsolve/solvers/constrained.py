@@ -39,8 +39,7 @@ def _on_engine(A: Any, y: Any, constraint: Constraint, max_iter: int, names: Any
         problem, valid = prepare(design, y, NOTHING, check_model(0, 1.0, None, False, False, False))
         if not valid:
             refuse_values(A, y, "y", "A")
-        # As Python, the search shares the engine's machine code with `lasso`.
-        return solve_constrained.py_func(problem, y, constraint, max_iter, stop)  # type: ignore[attr-defined]
+        return solve_constrained(problem, y, constraint, max_iter, stop)
 
     design = design_of(A)
     [(found, n_iter)] = parallel_map(solve, [None], 1, design.values.size <= BRIEF)

@@ -9,10 +9,10 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import lapack
 
 from fastsolve.arrays import Floats, Ints, StopFlag
 from fastsolve.kernels.design import SPARSE
+from fastsolve.kernels.gram import ROUNDING, gram_root
 from fastsolve.kernels.lasso.path import solve_path
 from fastsolve.kernels.lasso.problem import INVERSE_NORM, L1, L2, LARGEST_VALUE, Model, Problem
 from fastsolve.kernels.lasso.solutions import CONVERGED, GAP, INTERCEPT, OBJECTIVE, Solutions
@@ -20,7 +20,6 @@ from fastsolve.kernels.scatter import scatter_about_origin
 from fastsolve.parallel import one_blas_thread, parallel_map
 from fastsolve.solvers.regression import NOTHING, Effort, Regression, design_of, joined
 
-_ROUNDING = 64 * 2.0**-52  # of an entry of the scatter matrix, relative to its diagonal
 _WELL_CONDITIONED = 1e-4  # the smallest pivot of R, for unit columns
 _FLOPS_PER_BLOCK = 3e8  # enough to be worth a thread
 
@@ -121,16 +120,16 @@ class Compressed(NamedTuple):
         )
         size = np.bincount(rows, np.abs(values) / table[INVERSE_NORM, features], alphas.size)
         size = size + np.linalg.norm(self.problem.target)
-        charge, allowed = _ROUNDING * size**2, effort.tol * report[:, OBJECTIVE]
+        charge, allowed = ROUNDING * size**2, effort.tol * report[:, OBJECTIVE]
         report[:, GAP] += charge
         report[:, CONVERGED] = report[:, GAP] <= allowed
         trusted = 2 * charge <= allowed
         if not self.well_conditioned:
             # A direction lost to rounding matters unless the penalty rules it out.
-            noise, tol = _ROUNDING * size, effort.tol
+            noise, tol = ROUNDING * size, effort.tol
             l1, l2 = table[L1].min(), table[L2, table[INVERSE_NORM] > 0].min(initial=np.inf)
             with np.errstate(invalid="ignore"):
-                trusted &= (noise <= tol * alphas * l1) | (tol * alphas * l2 >= _ROUNDING)
+                trusted &= (noise <= tol * alphas * l1) | (tol * alphas * l2 >= ROUNDING)
         if trusted.all():
             return found
         kept = int(np.argmin(trusted))
@@ -157,20 +156,10 @@ def compress(regression: Regression, summary: Scatter) -> Compressed | None:
         return None
     centred, mean = regression.model.fit_intercept, summary.mean
     gram = summary.covariance if centred else summary.covariance + np.outer(mean, mean)
-    norms = np.sqrt(gram.diagonal())
-    inverse = 1.0 / np.where(norms > 0, norms, np.inf)
-    scaled = gram * inverse
-    scaled *= inverse[:, None]
     with one_blas_thread():
-        upper, order, rank, _ = lapack.dpstrf(scaled.T, tol=_ROUNDING / 4, overwrite_a=True)
-    rows = max(rank, 1)
-    well_conditioned = (
-        rank == np.count_nonzero(norms) and upper[rows - 1, rows - 1] > _WELL_CONDITIONED
-    )
-    columns = np.empty((rows, norms.size), order="F")
-    columns[:, order - 1] = np.triu(upper[:rows])
-    columns *= norms * np.sqrt(rows)
+        root, _, pivot = gram_root(np.ascontiguousarray(gram))
+    columns = root.T * np.sqrt(root.shape[1])
     matrix = columns[:, :-1]
     model = restated(regression.model, np.sqrt(summary.covariance.diagonal()[:-1]))
     small = Regression(matrix, design_of(matrix), columns[:, -1].copy(), NOTHING, model)
-    return Compressed(small, small.prepared(), mean * centred, bool(well_conditioned))
+    return Compressed(small, small.prepared(), mean * centred, pivot > _WELL_CONDITIONED)

@@ -34,7 +34,7 @@ class Pattern(NamedTuple):
 
 @jit("inline")
 def _at(pattern: Pattern, e: int, width: int) -> int:
-    return np.int64(pattern.columns[np.uint64(e)]) * width  # type: ignore[return-value]
+    return np.int64(pattern.columns[e]) * width  # type: ignore[return-value]
 
 
 @jit("inline")

@@ -44,6 +44,7 @@ def _stride(size: int) -> int:
     return padded(size) | LANES  # an odd count of cache lines avoids set conflicts
 
 
+@jit("entry")
 def workspace_size(size: int) -> int:
     """The floats that the matrices of a component of `size` variables need."""
     return 3 * (size + LANES) * (size + 2 * LANES) + LANES

@@ -6,8 +6,6 @@ does, or if progress is slow, a second attempt solves every column exactly, whic
 
 import math
 
-import numpy as np
-
 from fastsolve.arrays import Floats, Ints, StopFlag
 from fastsolve.kernels.graphical.certificate import (
     Certificate,
@@ -150,7 +148,7 @@ def _write_out(c: Component, precision: Floats, covariance: Floats) -> float:
         primal, dual = c.primal[row:], c.scratch[row:]
         precisions, covariances = precision[variables[j]], covariance[variables[j]]
         for i in range(variables.size):
-            other = np.uint64(variables[i])
+            other = variables[i]
             unit = own * deviations[other]
             covariances[other] = dual[i] * unit
             if primal[i] != 0.0:

@@ -60,8 +60,8 @@ def connected_components(data: Data) -> tuple[Ints, Ints]:
             order[found], found, groups = unseen[left], found + 1, groups + 1
         row, kept, labels[order[head]] = order[head] * p, 0, groups - 1
         for j in unseen[:left]:
-            limit = data.penalties[np.uint64(row + j)] if data.penalties.size else data.alpha
-            if abs(data.covariance[np.uint64(row + j)]) > limit:
+            limit = data.penalties[row + j] if data.penalties.size else data.alpha
+            if abs(data.covariance[row + j]) > limit:
                 order[found], found = j, found + 1
             else:
                 unseen[kept], kept = j, kept + 1

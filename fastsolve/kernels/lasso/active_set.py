@@ -6,8 +6,6 @@ fixed, stopping at each sign change to drop that column.
 
 import math
 
-import numpy as np
-
 from fastsolve.arrays import Floats, StopFlag
 from fastsolve.kernels.cholesky import Factor, remove
 from fastsolve.kernels.jit import jit
@@ -44,7 +42,7 @@ def _take_largest(values: Floats, count: int) -> int:
     top = largest(best)
     position = start = int(largest(where_positive(top - best, splat(0.0), starts)))
     for i in range(start, start + LANES):
-        position = i if values[np.uint64(i)] == top else position
+        position = i if values[i] == top else position
     values[position] = 0.0
     return position
 

@@ -46,8 +46,8 @@ def column_dot(columns: Columns, slot: int, vector: Floats) -> float:
     values, rows = columns.values, columns.rows
     even = odd = 0.0
     for e in range(start, stop, 2):  # columns are padded to an even length
-        even += values[np.uint64(e)] * vector[rows[np.uint64(e)]]
-        odd += values[np.uint64(e + 1)] * vector[rows[np.uint64(e + 1)]]
+        even += values[e] * vector[rows[e]]
+        odd += values[e + 1] * vector[rows[e + 1]]
     return float(even + odd - columns.means[slot] * vector[-1])
 
 
@@ -59,8 +59,8 @@ def subtract_column(columns: Columns, slot: int, amount: float, vector: Floats) 
         return
     values, rows = columns.values, columns.rows
     for e in range(start, stop, 2):
-        vector[rows[np.uint64(e)]] -= amount * values[np.uint64(e)]
-        vector[rows[np.uint64(e + 1)]] -= amount * values[np.uint64(e + 1)]
+        vector[rows[e]] -= amount * values[e]
+        vector[rows[e + 1]] -= amount * values[e + 1]
     vector[-1] -= amount * columns.means[slot]
 
 
@@ -127,7 +127,7 @@ def bundle_combine(columns: Columns, amounts: Floats, out: Floats) -> None:
         amount = load(amounts, LANES * slot)
         centring += columns.means[slot] * amount
         for e in range(columns.starts[slot], columns.starts[slot + 1]):
-            at = LANES * columns.rows[np.uint64(e)]
+            at = LANES * columns.rows[e]
             store(out, at, load(out, at) + broadcast(columns.values, e) * amount)
     for i in range(n):
         store(out, LANES * i, load(out, LANES * i) - columns.root_weights[i] * centring)
@@ -141,7 +141,7 @@ def bundle_columns(columns: Columns, slots: Ints, out: Floats) -> None:
         for c in range(slots.size):
             column = columns.values[columns.starts[slots[c]] :]
             for i in range(columns.length):
-                out[np.uint64(LANES * i + c)] = column[i]
+                out[LANES * i + c] = column[i]
         return
     for c in range(slots.size):
         out[c] = -columns.means[slots[c]]
@@ -174,7 +174,7 @@ def _gather_dense(problem: Problem, features: Ints, first: int, columns: Columns
             r, root = eight_offsets(rows, k, 1), load(roots, k)
             at = r[0] * p, r[1] * p, r[2] * p, r[3] * p, r[4] * p, r[5] * p, r[6] * p, r[7] * p
             for slot in range(first, features.size):
-                j = features[np.uint64(slot)]
+                j = features[slot]
                 x = load_at(design.values, at, j) - broadcast(means, j)
                 store(columns.values, slot * n + k, x * broadcast(scales, j) * root)
     else:
@@ -263,7 +263,7 @@ def gather(problem: Problem, features: Ints, origins: Ints, old: Columns, column
         if source != target or columns.values.size != old.values.size:
             copy(old.values[source : source + size], columns.values[target:])
             for e in range(size * columns.sparse):
-                columns.rows[np.uint64(target + e)] = old.rows[np.uint64(source + e)]
+                columns.rows[target + e] = old.rows[source + e]
         if columns.sparse:
             columns.means[slot] = old.means[origins[slot]]
     if columns.sparse:

@@ -38,17 +38,16 @@ def _visit(columns: Columns, ws: WorkingSet, goal: Goal, slots: Ints) -> tuple[i
     """Minimise along each of `slots`; return the changes of support, and the squared moves' sum."""
     coef, gradient, l1, l2 = ws.table[COEF], ws.table[GRADIENT], ws.table[L1], ws.table[L2]
     residual, moves, changes, moved = ws.vectors[RESIDUAL], ws.table[STEP], 0, 0.0
-    for signed in slots:
-        slot = np.uint64(signed)
+    for slot in slots:
         old, threshold = coef[slot], goal.alpha * l1[slot]
-        gradient[slot] = column_dot(columns, signed, residual)
+        gradient[slot] = column_dot(columns, slot, residual)
         free = old + gradient[slot]
         force, new = pull(free, goal.positive), 0.0
         if force > threshold * (1.0 + ROUNDING):
             new = math.copysign(force - threshold, free) * (1.0 / (1.0 + goal.alpha * l2[slot]))
         moves[slot] = (new - old) ** 2
         if new != old:
-            subtract_column(columns, signed, new - old, residual)
+            subtract_column(columns, slot, new - old, residual)
             coef[slot] = new
             changes, moved = changes + ((new == 0.0) | (old == 0.0)), moved + moves[slot]
     return changes, moved

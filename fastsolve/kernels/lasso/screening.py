@@ -68,7 +68,7 @@ def outside_ratios(
     for j in range(problem.design.n_columns):
         force = pull(inverse_norms[j] * load(screen.products, LANES * j), problem.positive)
         screen.earlier_gradient[j] = screen.gradient[j]
-        screen.gradient[j] = inverse_norms[j] * screen.products[np.uint64(LANES * j + lane)]
+        screen.gradient[j] = inverse_norms[j] * screen.products[LANES * j + lane]
         if any_above(force, penalties * l1[j]) and screen.slots[j] < 0:
             ratios = max(ratios, force / max(penalties * l1[j], floor))
     store(out, 0, ratios)

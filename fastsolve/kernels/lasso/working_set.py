@@ -68,10 +68,10 @@ def carry_over(
 @jit("step")
 def write_lane(vector: Floats, bundle: Floats, lane: int) -> None:
     for i in range(min(vector.size, bundle.size // LANES)):
-        bundle[np.uint64(LANES * i + lane)] = vector[i]
+        bundle[LANES * i + lane] = vector[i]
 
 
 @jit("step")
 def read_lane(bundle: Floats, lane: int, vector: Floats) -> None:
     for i in range(min(vector.size, bundle.size // LANES)):
-        vector[i] = bundle[np.uint64(LANES * i + lane)]
+        vector[i] = bundle[LANES * i + lane]

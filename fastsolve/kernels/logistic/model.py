@@ -148,7 +148,7 @@ def _reweight(loss: Logistic, base: Columns, slot: int) -> None:
     loss.norms[slot] = math.sqrt(square) + 1e-150
     scale = 1.0 / loss.norms[slot]
     loss.columns.means[slot] = mean * scale
-    for e in range(np.uint64(values.size)):
+    for e in range(values.size):
         values[e] *= scale
 
 

@@ -46,7 +46,7 @@ class Work(NamedTuple):
     state: Any  # one _STATE
 
 
-@jit("allocating")
+@jit("entry")
 def begin(
     loss: Loss, init: Floats, image: Floats, reach: Floats, momentum: int, step: float, tol: float
 ) -> Work:
@@ -160,7 +160,7 @@ def _accept(work: Work, cost: float, lower: float, whole: bool) -> int:
     return int(state.status)
 
 
-@jit("allocating")
+@jit("entry")
 def advance(operator: Any, loss: Loss, penalty: Any, work: Work, width: int, count: int) -> int:
     """Take up to `count` iterations, and return the status."""
     coefs, scores, status = work.coefs, work.scores, work.state[0]["status"]

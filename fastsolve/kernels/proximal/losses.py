@@ -40,7 +40,7 @@ def _column_means(values: Floats, means: Floats) -> None:
         means[k] = values[k] + shift * means.size / values.size
 
 
-@jit("allocating")
+@jit("entry")
 def make_loss(kind: int, width: int, fit_intercept: bool, target: Floats) -> Loss:
     offsets = zeros(5 * width)[: 5 * width].reshape((5, width))
     if kind == SQUARED and fit_intercept:

@@ -109,7 +109,7 @@ def shrink(penalty: Penalty, x: Floats, step: float) -> float:
 def group_norms(groups: Ints, x: Floats, out: Floats) -> None:
     fill(out, 0.0)
     for i in range(groups.size):
-        out[np.uint64(groups[i])] += x[i] * x[i]
+        out[groups[i]] += x[i] * x[i]
     for g in range(out.size):
         out[g] = math.sqrt(out[g])
 
@@ -126,7 +126,7 @@ def _prox(penalty: Penalty, x: Floats, step: float) -> float:
     for g in range(after.size):
         after[g] /= before[g] + _TINY
     for i in range(x.size):
-        x[i] *= after[np.uint64(penalty.groups[i])]
+        x[i] *= after[penalty.groups[i]]
     return value
 
 
@@ -167,7 +167,7 @@ def _lower_bound(penalty: Penalty, tangent: Tangent) -> float:
     return float(max(0.0, best - total(smooth)))
 
 
-@jit("allocating")
+@jit("entry")
 def shrink_spectrum(penalty: Penalty, matrix: Any, step: float) -> tuple[Any, float]:
     """`shrink` the singular values of a real or complex matrix; return it and its penalty."""
     left, values, right = np.linalg.svd(matrix, full_matrices=False)

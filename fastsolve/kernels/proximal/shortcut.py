@@ -30,7 +30,7 @@ class Shortcut(NamedTuple):
     vector: Floats
 
 
-@jit("allocating")
+@jit("entry")
 def with_shortcut(design: Design, memory: Floats) -> Shortcut:
     """`memory` is room for the copies; with none, every product is whole."""
     n, p = design.n_rows, design.n_columns * (memory.size > 0)

@@ -21,7 +21,7 @@ def _positions(index: Any, name: str, size: int) -> Ints:
         raise ValueError(
             f"{name} must be from 0 to {size - 1}, but spans {array.min()} to {array.max()}"
         )
-    return array.astype(np.int64)
+    return array.astype(np.int64) % size
 
 
 @dataclass(frozen=True, eq=False, repr=False)
