@@ -61,7 +61,8 @@ class _Commit:
         self.folder = ROOT / ".asv" / "compare" / tree  # kept, with its compiled kernels
         if not (self.folder / "complete").exists():
             archive = subprocess.check_output(["git", "archive", name, "fastsolve"], cwd=ROOT)
-            tarfile.open(fileobj=io.BytesIO(archive)).extractall(self.folder, filter="data")
+            with tarfile.open(fileobj=io.BytesIO(archive)) as files:
+                files.extractall(self.folder, filter="data")
             (self.folder / "complete").touch()
         self.process: Any = None
 

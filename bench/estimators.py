@@ -1,13 +1,14 @@
-"""Time each estimator's fit beside scikit-learn's, and the bare function: python -m bench.estimators
+"""Time each estimator beside scikit-learn's, and the bare function: python -m bench.estimators
 
 Both run at their defaults, except that scikit-learn gets all the iterations it needs. fastsolve's
 default tolerance is the stricter of the two.
 """
 
+import functools
 import warnings
 
 import numpy as np
-from sklearn import covariance, discriminant_analysis, impute, linear_model
+from sklearn import covariance, discriminant_analysis, linear_model
 from sklearn.utils.validation import check_X_y
 
 import fastsolve as fs
@@ -21,7 +22,7 @@ def _rows(n: int, p: int) -> list[list[str]]:
     X, y = problems.gaussian(n, p, 10, seed=0, common=0.3)
     alpha, many, labels = 0.05 * problems.alpha_max(X, y), {"max_iter": 10**5}, y > np.median(y)
     graph = problems.graph_samples(n, n // 5, seed=0)[0]
-    narrow, gaps = np.ascontiguousarray(X[:, : n // 3]), np.where(graph > 2, np.nan, graph)
+    narrow = np.ascontiguousarray(X[:, : n // 3])
     pairs = [
         (
             ours.Lasso(alpha),
@@ -56,15 +57,12 @@ def _rows(n: int, p: int) -> list[list[str]]:
             (narrow, labels),
             None,
         ),
-        (ours.SoftImputer(0.7 * np.sqrt(n)), impute.KNNImputer(), (gaps,), None),
     ]
     rows = []
     for own, theirs, data, bare in pairs:
-        method = "fit_transform" if hasattr(own, "transform") else "fit"
-        getattr(own, method)(*data)
+        own.fit(*data)
         mine, other = (
-            median_seconds(lambda one=one: getattr(one, method)(*data), 0.3)
-            for one in (own, theirs)
+            median_seconds(functools.partial(one.fit, *data), 0.3) for one in (own, theirs)
         )
         floor = (
             duration(median_seconds(bare, 0.3) + median_seconds(lambda: check_X_y(X, y), 0.1))

@@ -1,5 +1,6 @@
 """The LDA workloads. An answer is the trials' errors; it is scored in standard errors."""
 
+import dataclasses
 from collections.abc import Callable
 from typing import Any
 
@@ -74,4 +75,29 @@ WORKLOADS = [
     _workload("known", 50),
     _workload("pooled", 50, covariance="pooled"),
     _workload("thresholded", 10, sparsity=5, threshold="auto"),
+]
+
+
+def _long(_: Case) -> Method:
+    return _ours(_)._replace(timed=lambda case, _: fs.lda_error(trials=10**6, workers=1, **case))
+
+
+def _swept(trials: int) -> Callable[[Case], Method]:
+    def sweep(case: Case, _: float) -> fs.Table:
+        return fs.sweep(lambda rng: _one_error(rng, case), {}, trials, seed=case["seed"], workers=1)
+
+    return lambda _: Method(sweep, lambda _, table: table.estimate().samples)
+
+
+def _one_error(rng: np.random.Generator, case: Case) -> float:
+    return fs.compiled.lda_trial(rng, case["d"], case["n0"], case["n1"], case["gamma"])
+
+
+WORKLOADS += [
+    dataclasses.replace(WORKLOADS[0], key=key, title=title, target=None, ours=ours, peers={})
+    for key, title, ours in [
+        ("lda-long", "LDA, a million trials", _long),
+        ("sweep-small", "A sweep of 100 trials", _swept(100)),
+        ("sweep-large", "A sweep of 10,000 trials", _swept(10_000)),
+    ]
 ]

@@ -15,7 +15,12 @@ from bench.references.regression import ElasticNet
 from bench.workload import Method, Workload
 
 _PATH = np.geomspace(1, 0.01, 100)
-_QUICK_PEERS = {name: PEERS[name] for name in ("glmnet", "adelie", "scikit-learn")}
+# On these, the other peers take minutes.
+_PEERS_FOR = {"weak": ("LARS",), "square": ("glmnet", "adelie"), "huge": ("glmnet", "adelie")}
+
+
+def _peers(*names: str) -> dict[str, Any]:
+    return {name: PEERS[name] for name in names}
 
 
 def _options(case: LassoCase) -> dict[str, Any]:
@@ -90,7 +95,15 @@ def _text(n: int, p: int, entries: int) -> Callable[[int], LassoCase]:
 
 WORKLOADS = (
     [
-        Workload(key, title, None, make, ours, lasso.scorer, _QUICK_PEERS)
+        Workload(
+            key,
+            title,
+            None,
+            make,
+            ours,
+            lasso.scorer,
+            _peers(*_PEERS_FOR.get(key, ("glmnet", "adelie", "scikit-learn"))),
+        )
         for key, title, make, ours in [
             ("crime", "LASSO path, crime", _real("crime"), _PLAIN),
             ("riboflavin", "LASSO path, riboflavin", _real("riboflavin"), _PLAIN),

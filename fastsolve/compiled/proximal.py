@@ -83,7 +83,7 @@ def fista(A: Any, y: Any, penalty: Penalty, tol: float = 1e-6, max_iter: int = 1
     """`fastsolve.fista` with the squared loss, on a dense real matrix."""
     design, target = system(A, y)
     n, p, own = design.n_rows, design.n_columns, _for_size(penalty, design.n_columns)
-    reach = prepared(design, target, 1.0, False, False).table[INVERSE_NORM][:p]
+    reach = prepared(design, target).table[INVERSE_NORM][:p]
     if own.groups.size:
         group_norms(own.groups, reach.copy(), reach)
     loss = losses.make_loss(losses.SQUARED, 1, False, target)

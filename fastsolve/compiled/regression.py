@@ -11,9 +11,8 @@ from fastsolve.kernels.constrained import RESIDUAL_BOUND, Constraint, solve_cons
 from fastsolve.kernels.design import Design
 from fastsolve.kernels.gram import gram_root
 from fastsolve.kernels.jit import jit
-from fastsolve.kernels.lasso.path import solve_path
+from fastsolve.kernels.lasso.batch import solve_one
 from fastsolve.kernels.lasso.problem import Model, Problem, prepare
-from fastsolve.kernels.lasso.solutions import CONVERGED, GAP, INTERCEPT, N_ITER, OBJECTIVE
 from fastsolve.kernels.vectors import blend, inner
 
 
@@ -26,24 +25,28 @@ class Solution(NamedTuple):
     converged: bool
 
 
+_OUT_OF_RANGE = "the matrix or y holds NaN, inf, or values whose squares do not fit in float64"
+
+
 @jit("allocating")
-def prepared(
-    design: Design, y: Floats, l1_ratio: float, fit_intercept: bool, positive: bool
-) -> Problem:
+def _model(l1_ratio: float, fit_intercept: bool, positive: bool) -> Model:
     if not 0.0 <= l1_ratio <= 1.0:
         raise ValueError("l1_ratio must be from 0 to 1")
-    model = Model(
+    return Model(
         np.full(1, 1.0 * l1_ratio),
         np.full(1, 1.0 - l1_ratio),
         bool(fit_intercept),
         False,
         bool(positive),
     )
-    problem, valid = prepare(design, y, y[:0], model)
+
+
+@jit("allocating")
+def prepared(design: Design, y: Floats) -> Problem:
+    """A plain LASSO with no intercept."""
+    problem, valid = prepare(design, y, y[:0], _model(1.0, False, False))
     if not valid:
-        raise ValueError(
-            "the matrix or y holds NaN, inf, or values whose squares do not fit in float64"
-        )
+        raise ValueError(_OUT_OF_RANGE)
     return problem
 
 
@@ -60,29 +63,26 @@ def lasso(
 ) -> Solution:
     """`fastsolve.lasso` on a dense matrix."""
     design, target = system(X, y)
-    problem, coef = (
-        prepared(design, target, l1_ratio, fit_intercept, positive),
+    model, coef, stop = (
+        _model(l1_ratio, fit_intercept, positive),
         np.zeros(design.n_columns),
+        np.zeros(1, np.uint8),
     )
-    found = solve_path(
-        problem,
-        np.full(1, level(alpha)),
+    found = solve_one(
+        design,
+        target,
+        coef[:0],
+        model,
+        level(alpha),
         coef[:0],
         level(tol),
         budget(max_iter),
-        np.zeros(1, np.uint8),
-    )
-    for e in range(found.starts[1]):
-        coef[found.features[e]] = found.values[e]
-    report = found.report[0]
-    return Solution(
+        stop,
         coef,
-        report[INTERCEPT],
-        report[OBJECTIVE],
-        report[GAP],
-        int(report[N_ITER]),
-        report[CONVERGED] == 1.0,
     )
+    if found[3] < 0:
+        raise ValueError(_OUT_OF_RANGE)
+    return Solution(coef, *found)
 
 
 @jit("entry")
@@ -134,11 +134,7 @@ def basis_pursuit(
     design, target = system(A, y)
     constraint = Constraint(np.int64(RESIDUAL_BOUND), level(sigma), max(level(tol), 1e-12))  # type: ignore[arg-type]
     found, n_iter = solve_constrained(
-        prepared(design, target, 1.0, False, False),
-        target,
-        constraint,
-        budget(max_iter),
-        np.zeros(1, np.uint8),
+        prepared(design, target), target, constraint, budget(max_iter), np.zeros(1, np.uint8)
     )
     if found.hopeless:
         raise ValueError("no x meets the constraint: sigma is below the smallest feasible residual")

@@ -6,12 +6,20 @@ import numpy as np
 
 from fastsolve import checks
 from fastsolve.arrays import Floats, Ints, StopFlag
+from fastsolve.kernels.lasso.batch import solve_one
 from fastsolve.kernels.lasso.problem import CORRELATION, L1, Problem
 from fastsolve.kernels.lasso.solutions import Solutions
 from fastsolve.parallel import default_workers, parallel_map
 from fastsolve.solvers.fits import Fit, Path
 from fastsolve.solvers.grids import Grid, descending
-from fastsolve.solvers.regression import BRIEF, Effort, Regression, as_path, coefficients
+from fastsolve.solvers.regression import (
+    BRIEF,
+    Effort,
+    Regression,
+    as_path,
+    coefficients,
+    refuse_values,
+)
 from fastsolve.solvers.tall import Compressed, Scatter, compress, is_tall, whole_scatter
 
 
@@ -56,13 +64,30 @@ def route(regression: Regression, grid: Grid, workers: int, stop: StopFlag) -> R
     return route_from_scatter(regression, whole_scatter(regression, workers, stop))
 
 
-def fit_one(regression: Regression, alpha: Any, effort: Effort) -> Fit:
-    def solve(grid: Grid, stop: StopFlag) -> Solutions:
-        return route(regression, grid, default_workers(), stop).solve(grid.values, effort, stop)
+def _fit_directly(regression: Regression, alpha: float, effort: Effort, stop: StopFlag) -> Fit:
+    """One call into compiled code; on small problems, the calls are much of the time."""
+    matrix, design, y, weights, model, names, _ = regression
+    coef = np.zeros(design.n_columns)
+    intercept, objective, gap, n_iter, converged = solve_one(
+        design, y, weights, model, alpha, *effort, stop, coef
+    )
+    if n_iter < 0:
+        refuse_values(matrix, y, "y")
+    return Fit(coef, intercept, objective, gap, n_iter, converged, names)
 
-    grid = Grid(np.array((checks.number(alpha, "alpha"),)))
-    [solutions] = parallel_map(solve, [grid], 1, regression.design.values.size <= BRIEF)
-    return regression.as_fit(solutions)
+
+def fit_one(regression: Regression, alpha: Any, effort: Effort) -> Fit:
+    def solve(alpha: float, stop: StopFlag) -> Fit | None:
+        if regression.classes is None and not is_tall(regression):
+            return _fit_directly(regression, alpha, effort, stop)
+        grid = Grid(np.array((alpha,)))
+        solutions = route(regression, grid, default_workers(), stop).solve(
+            grid.values, effort, stop
+        )
+        return None if stop[0] else regression.as_fit(solutions)
+
+    brief = regression.design.values.size <= BRIEF
+    return parallel_map(solve, [checks.number(alpha, "alpha")], 1, brief)[0]  # type: ignore[return-value]
 
 
 def fit_path(regression: Regression, grid: Grid, effort: Effort) -> Path:

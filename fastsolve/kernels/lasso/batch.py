@@ -1,13 +1,51 @@
-"""Many regressions in one compiled call."""
+"""Whole regressions in one compiled call: one, or many."""
+
+import numpy as np
 
 from fastsolve.arrays import Floats, StopFlag
 from fastsolve.kernels.design import Design
 from fastsolve.kernels.jit import jit
 from fastsolve.kernels.lasso.path import solve_path
 from fastsolve.kernels.lasso.problem import Model, prepare
-from fastsolve.kernels.lasso.solutions import Solutions, no_solutions, with_room
+from fastsolve.kernels.lasso.solutions import (
+    CONVERGED,
+    GAP,
+    INTERCEPT,
+    N_ITER,
+    OBJECTIVE,
+    Solutions,
+    no_solutions,
+    with_room,
+)
 from fastsolve.kernels.stop import stop_requested
 from fastsolve.kernels.vectors import copy
+
+
+@jit("entry")
+def solve_one(
+    design: Design,
+    y: Floats,
+    weights: Floats,
+    model: Model,
+    alpha: float,
+    init: Floats,
+    tol: float,
+    max_iter: int,
+    stop: StopFlag,
+    coef: Floats,
+) -> tuple[float, float, float, int, bool]:
+    """Fill the zeroed `coef`, and return its report. The count is −1 if a value is out of range."""
+    problem, valid = prepare(design, y, weights, model)
+    alphas = np.empty(1)
+    alphas[0] = alpha
+    if valid:
+        found = solve_path(problem, alphas, init, tol, max_iter, stop)
+        if not stop_requested(stop):
+            for e in range(found.starts[1]):
+                coef[found.features[e]] = found.values[e]
+            row = found.report[0]
+            return row[INTERCEPT], row[OBJECTIVE], row[GAP], int(row[N_ITER]), row[CONVERGED] == 1.0
+    return 0.0, 0.0, 0.0, -1, False
 
 
 @jit("entry")

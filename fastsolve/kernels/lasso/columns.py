@@ -24,6 +24,8 @@ from fastsolve.kernels.products import (
 )
 from fastsolve.kernels.vectors import aligned, copy, fill, zeros
 
+_RUN = 4  # sparse columns are padded with zeros to a multiple of this
+
 
 class Columns(NamedTuple):
     """Unit-length columns, addressed by slot."""
@@ -44,11 +46,11 @@ def column_dot(columns: Columns, slot: int, vector: Floats) -> float:
     if not columns.sparse:
         return dot(columns.values, start, vector, columns.length)
     values, rows = columns.values, columns.rows
-    even = odd = 0.0
-    for e in range(start, stop, 2):  # columns are padded to an even length
-        even += values[e] * vector[rows[e]]
-        odd += values[e + 1] * vector[rows[e + 1]]
-    return float(even + odd - columns.means[slot] * vector[-1])
+    a = b = c = d = 0.0
+    for e in range(start, stop, _RUN):
+        a, b = a + values[e] * vector[rows[e]], b + values[e + 1] * vector[rows[e + 1]]
+        c, d = c + values[e + 2] * vector[rows[e + 2]], d + values[e + 3] * vector[rows[e + 3]]
+    return float(a + b + (c + d) - columns.means[slot] * vector[-1])
 
 
 @jit("inline")
@@ -58,9 +60,11 @@ def subtract_column(columns: Columns, slot: int, amount: float, vector: Floats) 
         add_multiple(columns.values, start, -amount, vector, columns.length)
         return
     values, rows = columns.values, columns.rows
-    for e in range(start, stop, 2):
+    for e in range(start, stop, _RUN):
         vector[rows[e]] -= amount * values[e]
         vector[rows[e + 1]] -= amount * values[e + 1]
+        vector[rows[e + 2]] -= amount * values[e + 2]
+        vector[rows[e + 3]] -= amount * values[e + 3]
     vector[-1] -= amount * columns.means[slot]
 
 
@@ -201,7 +205,8 @@ def _gather_sparse(problem: Problem, features: Ints, first: int, columns: Column
         source_rows = design.rows[design.starts[j] : design.starts[j + 1]]
         mean, scale = problem.table[MEAN, j], problem.table[INVERSE_NORM, j]
         if not _has_large_mean(problem, j):
-            values[-1], rows[-1] = 0.0, 0
+            for e in range(_RUN):
+                values[values.size - _RUN + e], rows[values.size - _RUN + e] = 0.0, e
             for e in range(source.size):
                 rows[e] = source_rows[e]
                 values[e] = source[e] * scale * problem.root_weights[source_rows[e]]
@@ -237,7 +242,7 @@ def lay_out(problem: Problem, features: Ints, starts: Ints) -> None:
     for slot in range(features.size):
         j, size = features[slot], problem.target.size - LANES
         if design.layout == SPARSE and not _has_large_mean(problem, j):
-            size = (design.starts[j + 1] - design.starts[j] + 1) & -2
+            size = (design.starts[j + 1] - design.starts[j] + _RUN - 1) & -_RUN
         starts[slot + 1] = starts[slot] + size
 
 

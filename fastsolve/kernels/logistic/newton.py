@@ -177,7 +177,12 @@ def _solve_penalty(
     for steps in range(_MOST_STEPS):
         if state.separable or history.iterations >= allowance.iterations or stop_requested(stop):
             break
-        renewed = stale or state.extra_steps * _COLUMNS_PER_STEP >= factor.size[0]
+        free = not state.built and factor.size[0] == 0  # the columns need reweighting anyway
+        renewed = (
+            stale
+            or free
+            or state.extra_steps * _COLUMNS_PER_STEP > max(factor.size[0], _COLUMNS_PER_STEP)
+        )
         if renewed:
             take_curvatures(loss, columns.root_weights)
             factor.size[0] = 0
