@@ -14,7 +14,9 @@ from bench.workload import Method, Workload
 
 def labelled_case(data: problems.Data, shares: Any) -> LassoCase:
     X, response = data
-    y = (response >= np.median(response) if np.unique(response).size > 2 else response).astype(float)
+    y = (response >= np.median(response) if np.unique(response).size > 2 else response).astype(
+        float
+    )
     return LassoCase(X, y, problems.alpha_max(X, y) * np.atleast_1d(shares), logistic=True)
 
 

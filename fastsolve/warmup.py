@@ -27,7 +27,10 @@ def _calls() -> dict[str, Callable[[], Any]]:
             fs.lasso(tall, tall[:, 0], 0.1),
             fs.lasso_batch(A, A, 0.1),
         ),
-        "logistic": lambda: fs.logistic(A, y > 0, 0.1),
+        "logistic": lambda: (
+            fs.logistic(A, y > 0, 0.1),
+            fs.logistic(np.tile(tall, (2, 1)), np.arange(18_000) % 3 > 0, 0),
+        ),
         "fista": lambda: [
             fs.fista(form, y * unit, penalty, fit_intercept=True, init=truth)
             for form in (A, operator)

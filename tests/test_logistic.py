@@ -85,6 +85,32 @@ def test_a_path_has_true_gaps_and_agrees_with_single_fits():
     )
 
 
+@pytest.mark.parametrize("storage", STORAGES)
+@pytest.mark.parametrize(
+    ("alpha", "options"),
+    [
+        (0, {}),
+        (0, {"fit_intercept": False}),
+        (0.01, {"standardize": True}),
+        (0.01, {"penalty_weight": np.r_[0, np.inf, 1:19]}),
+        (1e-3, {"sample_weight": 1 + np.arange(9000) % 3}),
+    ],
+)
+def test_tall_smooth_problems_match_scipy(storage, alpha, options):
+    X, y = classes(9000, 20, density=0.7, common=0.3)
+    X[:, 5] = 2
+    fit = check_against_scipy(X, y, alpha, STORAGES[storage], l1_ratio=0, **options)
+    assert_allclose(fit.coef, LogisticNet(X, y, alpha, l1_ratio=0, **options).solve()[0], atol=1e-4)
+
+
+@pytest.mark.parametrize("rows", [1, 50, 3000])
+def test_tall_problems_are_checked_for_separation_too(rows):
+    X, y = classes(9000, 20)
+    X[:, 0] = np.isin(np.arange(9000), np.flatnonzero(y)[:rows])
+    with pytest.raises(ValueError, match="separable"):
+        fs.logistic(X, y, 0)
+
+
 def test_no_penalty_is_maximum_likelihood():
     X, y = classes(300, 6)
     A = np.column_stack([X, np.ones(300)])

@@ -51,6 +51,7 @@ class Fingerprint:
 
     def __init__(self, value: Any) -> None:
         self._hash, self._open = hashlib.sha256(), list[int]()
+        self._met: dict[Any, int] = {}
         self.modules: set[str] = set()  # of the user's functions that were met
         self._add(value)
         self.digest = self._hash.hexdigest()[:16]
@@ -123,6 +124,10 @@ class Fingerprint:
             return self._text(value)
         if id(value) in self._open:
             return self._text("again", self._open.index(id(value)))
+        if isinstance(value, FunctionType | type):  # once each, however many routes lead there
+            if value in self._met:
+                return self._text("met", self._met[value])
+            self._met[value] = len(self._met)
         self._open.append(id(value))
         if isinstance(value, np.ndarray) and not value.dtype.hasobject:
             self._text(value.shape, value.dtype.str)

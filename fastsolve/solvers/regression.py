@@ -31,6 +31,7 @@ from fastsolve.kernels.lasso.solutions import (
     Solutions,
 )
 from fastsolve.kernels.logistic.path import solve_logistic_path
+from fastsolve.solvers import smooth_logistic
 from fastsolve.solvers.fits import Fit, Path
 from fastsolve.solvers.separation import ENORMOUS, SEPARABLE, is_separable
 
@@ -140,6 +141,16 @@ class Regression(NamedTuple):
     def solve(self, problem: Problem, alphas: Floats, effort: Effort, stop: StopFlag) -> Solutions:
         if self.classes is None:
             return solve_path(problem, alphas, *effort, stop)
+        if (
+            alphas.size == 1
+            and not effort.init.size
+            and smooth_logistic.applies(problem, alphas[0])
+        ):
+            quick = smooth_logistic.solve(
+                self.matrix, self.y, problem, alphas[0], effort.tol, effort.max_iter, stop
+            )
+            if quick is not None:
+                return quick
         solutions, separable = solve_logistic_path(problem, alphas, *effort, stop)
         if separable or (not stop[0] and self._separated(problem, alphas[-1], solutions)):
             raise ValueError(SEPARABLE)

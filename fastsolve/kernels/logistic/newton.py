@@ -57,6 +57,12 @@ _COLUMNS_PER_STEP = 24  # refactoring this many columns costs about one step
 _OVERLAP = 1e-9  # classes that overlap by less than this share of their extent are separable
 
 
+@jit("inline")
+def small_enough(tol: float) -> float:
+    """A gap is of second order in the error, so `tol` would leave the coefficients few digits."""
+    return max(tol * min(0.3, 100.0 * tol), 1e-26)
+
+
 @jit("step")
 def _start(
     loss: Logistic, columns: Columns, ws: WorkingSet, stride: float, alpha: float, lane: int
@@ -169,9 +175,7 @@ def _solve_penalty(
     )
     value, own = _start(loss, columns, ws, stride, goal.alpha, lane), state.history
     state.mass, history.iterations = mean_bend(rows), 0
-    # The gap is of second order in the error, so it alone would leave few digits in the
-    # coefficients.
-    enough = max(goal.tol * min(0.3, 100.0 * goal.tol), 1e-26)
+    enough = small_enough(goal.tol)
     loose = 0.1 if not allowance.on_path else 0.0 if factor.size[0] else 1e-3
     last, stale, turnover = math.inf, allowance.careful, 0.0
     for steps in range(_MOST_STEPS):
