@@ -8,6 +8,7 @@ import signal
 import sys
 import threading
 import time
+import traceback
 import warnings
 from concurrent.futures import ThreadPoolExecutor
 
@@ -200,12 +201,21 @@ LONG_CALLS = {
 
 def interrupt_each():
     """Print the solvers that Ctrl-C stopped, with all their threads, and how long each took."""
-    signal.signal(signal.SIGINT, signal.default_int_handler)
+
+    def press(delay):
+        threading.Timer(delay, os.kill, (os.getpid(), signal.SIGINT)).start()
+
+    def handle(_, frame):
+        if not any(one.f_code.co_name == "start" for one, _ in traceback.walk_stack(frame)):
+            raise KeyboardInterrupt
+        press(0.1)  # Python's own Thread.start does not survive an interrupt
+
+    signal.signal(signal.SIGINT, handle)
     big = np.random.default_rng(0).random((2000, 4000))
     for name, call in LONG_CALLS.items():
         solve(name)
         threads, start = set(threading.enumerate()), time.monotonic() + 0.4
-        threading.Timer(0.4, os.kill, (os.getpid(), signal.SIGINT)).start()
+        press(0.4)
         try:
             call(big, big[:, ::2].sum(axis=1))
             time.sleep(5)
@@ -221,3 +231,21 @@ def interrupt_each():
 def test_ctrl_c_ends_a_long_call_and_its_threads():
     printed = run_python("from tests.test_contract import interrupt_each; interrupt_each()")
     assert printed.split()[::2] == list(LONG_CALLS)
+
+
+@linux_only
+def test_ctrl_c_at_any_moment_of_a_short_call_is_a_keyboard_interrupt():
+    code = """
+import signal
+from tests.test_contract import solve
+signal.signal(signal.SIGALRM, signal.default_int_handler)
+for name in ("lasso_path", "fista", "basis_pursuit", "logistic"):
+    solve(name)
+    for k in range(300):
+        try:
+            signal.setitimer(signal.ITIMER_REAL, 1e-4 + 3e-6 * k)
+            for _ in range(100):
+                solve(name)
+        except KeyboardInterrupt:
+            print(end=".")"""
+    assert len(run_python(code)) > 1100  # Python itself drops one that lands in a finaliser

@@ -103,7 +103,7 @@ def test_chunking_never_shows(trials, size, target, threads):
 
 
 def test_processes_run_a_closure_and_change_nothing():
-    pause, before = 0.004, threadpool_info()
+    pause, before, children = 0.004, threadpool_info(), set(multiprocessing.active_children())
 
     def trial(rng, mean, **_):
         time.sleep(pause)
@@ -125,7 +125,7 @@ def test_processes_run_a_closure_and_change_nothing():
             shared.estimate("x", **cell).samples, alone.estimate("x", **cell).samples
         )
         assert shared.estimate("threads", **cell).mean == 1
-    assert threadpool_info() == before and not multiprocessing.active_children()
+    assert threadpool_info() == before and set(multiprocessing.active_children()) <= children
     with ProcessPoolExecutor(2, multiprocessing.get_context("spawn")) as pool:
         assert_same(alone, sweep(lambda rng, **cell: normal(rng, **cell), GRID, 250, executor=pool))
 

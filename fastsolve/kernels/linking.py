@@ -7,6 +7,7 @@ by about a third.
 """
 
 import copy
+import functools
 import gc
 from typing import Any
 
@@ -18,6 +19,7 @@ from numba.core.typed_passes import NativeLowering, NopythonRewrites
 from numba.core.untyped_passes import InlineClosureLikes
 
 from fastsolve.kernels.indexing import PlainLowering
+from fastsolve.kernels.results import DirectResults
 
 
 class _LinkOnlyLibrary(JITCodeLibrary):
@@ -100,6 +102,8 @@ class RootCompiler(Compiler):
         self.state.library = self.library_class(self.state.targetctx.codegen(), func.__qualname__)
         self.state.library.enable_object_caching()
         self.state.typingctx = _remembering(self.state.typingctx)
+        context = self.state.targetctx = copy.copy(self.state.targetctx)
+        context.get_python_api = functools.partial(DirectResults, context)
         collecting = gc.isenabled()
         gc.disable()  # the compiler's many small objects would be searched again and again
         try:

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import multiprocessing
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -93,7 +94,7 @@ def crews(job: Parcel, workers: Any, executor: Any) -> Iterator[list[Crew]]:
         raise TypeError(
             f"executor must be a Dask Client or a concurrent.futures.Executor, not {executor!r}"
         )
-    elif count == 1:
+    elif count == 1 or multiprocessing.current_process().daemon:  # which may not have children
         yield [Crew(functools.partial(_here, job), lambda: 1)]
     else:
         job.packed  # noqa: B018

@@ -83,6 +83,8 @@ class Span(NamedTuple):
 
 
 def _fault(error: Exception, first: int, length: int, seen: dict[str, tuple[str, str]]) -> Fault:
+    if isinstance(error.__cause__, KeyboardInterrupt):  # as it comes out of a Numba function
+        raise error.__cause__
     text = f"{type(error).__name__}: {error}"
     if text not in seen:
         frames = error.__traceback__ and error.__traceback__.tb_next

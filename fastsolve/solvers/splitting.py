@@ -93,23 +93,26 @@ class _Iteration:
         self.x, self.image, self.theta, self.gradient = (
             np.zeros(one.size) for one in (guess, y, y, guess)
         )
+        self.u, self.move, self.anchor = np.empty(guess.size), np.empty(guess.size), (guess, y)
         self.anchor_here()
 
     def anchor_here(self) -> None:
-        self.u = self.x + self.step * self.gradient
+        del self.anchor
+        blend(1.0, self.x, self.step, self.gradient, self.u)
         self.v = self.theta + self.image / (self.step * self.gain)
         self.anchor, self.origin, self.age = (self.u.copy(), self.v.copy()), (self.x, self.theta), 0
 
     def propose(self) -> float:
         """Take one plain step; return its length."""
         dual_step = 1.0 / (self.step * self.gain)
+        del self.x, self.gradient  # before their successors take as much memory
         self.x = self.u.copy()
         self.size = prox(self.objective.penalty, self.x, self.step)
         self.image = self.operator.times(self.x)
         self.theta = self.v + dual_step * (self.y - 2.0 * self.image)
         self.theta *= max(0.0, 1.0 - dual_step * self.sigma / (norm(self.theta) + 1e-300))
         self.gradient = self.operator.adjoint_times(self.theta)
-        self.move = self.x - self.u
+        np.subtract(self.x, self.u, out=self.move)
         blend(1.0, self.move, self.step, self.gradient, self.move)
         self.dual_move = self.theta + dual_step * self.image - self.v
         return math.sqrt(
@@ -174,6 +177,7 @@ def minimise_norm(
     )
     if operator.frame_bound:
         best = *best[:2], 0.0
+    del guess
     for n_iter in range(1, max_iter + 1):
         length = state.propose()
         if not math.isfinite(length):
@@ -203,6 +207,7 @@ def minimise_norm(
                 )
             if best[2] > slack or (excess <= slack and size - lower <= abs(best[1] - lower)):
                 best = x, size, excess
+            del x
             if best[2] <= slack and abs(best[1] - lower) <= tol * best[1]:
                 return Outcome(best[0], best[1], max(best[1] - lower, 0.0), n_iter, True)
         if restart:
