@@ -77,6 +77,10 @@ class Wavelet(LinearOperator):
         return image[tuple(map(slice, self.image_shape))].flatten()
 
     def _rmatvec(self, y: Any) -> Any:
+        if np.iscomplexobj(y):  # a part at a time needs half the memory
+            grid = self._rmatvec(y.real).astype(complex)
+            grid.imag = self._rmatvec(y.imag)
+            return grid
         pywt, image = require("pywt", "imaging"), _widened(y).reshape(self.image_shape)
         grid = np.zeros(self.padded_shape, image.dtype)
         grid[tuple(map(slice, self.image_shape))] = image

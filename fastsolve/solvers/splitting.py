@@ -93,7 +93,7 @@ class _Iteration:
         self.x, self.image, self.theta, self.gradient = (
             np.zeros(one.size) for one in (guess, y, y, guess)
         )
-        self.u, self.move, self.anchor = np.empty(guess.size), np.empty(guess.size), (guess, y)
+        self.u, self.anchor = np.empty(guess.size), (guess, y)
         self.anchor_here()
 
     def anchor_here(self) -> None:
@@ -105,14 +105,15 @@ class _Iteration:
     def propose(self) -> float:
         """Take one plain step; return its length."""
         dual_step = 1.0 / (self.step * self.gain)
-        del self.x, self.gradient  # before their successors take as much memory
+        # The last step's vectors go before the products need memory of their own.
+        self.x = self.image = self.gradient = self.move = self.dual_move = np.empty(0)
         self.x = self.u.copy()
         self.size = prox(self.objective.penalty, self.x, self.step)
         self.image = self.operator.times(self.x)
         self.theta = self.v + dual_step * (self.y - 2.0 * self.image)
         self.theta *= max(0.0, 1.0 - dual_step * self.sigma / (norm(self.theta) + 1e-300))
         self.gradient = self.operator.adjoint_times(self.theta)
-        np.subtract(self.x, self.u, out=self.move)
+        self.move = self.x - self.u
         blend(1.0, self.move, self.step, self.gradient, self.move)
         self.dual_move = self.theta + dual_step * self.image - self.v
         return math.sqrt(
@@ -150,8 +151,8 @@ class _Iteration:
         if factor := _stretched(self.x, self.image, self.y, self.sigma):
             offers.append((factor * self.x, factor * self.size, 0.0))
         if self.operator.frame_bound:
-            projected = self.x + self.move
-            offers.append((projected, self.objective.of(projected), 0.0))
+            size = float(prox(self.objective.penalty, self.x + self.move, 0.0))
+            offers.append((self.x + self.move, size, 0.0))
         if offers:
             return min(offers, key=lambda offer: offer[1])
         return self.x, self.size, max(float(norm(self.y - self.image)) - self.sigma, 0.0)
