@@ -19,6 +19,7 @@ from bench.report import Finish, Row
 from bench.workload import DEFAULT_TOL, Entrant, NotInstalledError, Workload, local, median_seconds
 
 _THREAD_VARIABLES = ("OMP", "OPENBLAS", "MKL", "NUMBA")
+_LONG = 2.0  # seconds; workloads whose fastest peer takes longer are raced on one thread only
 _WARM_UP = 0.25  # seconds that a first call may take before they count against it
 
 
@@ -61,10 +62,12 @@ def race(workload: Workload, seed: int, known: dict[str, float] | None) -> Row:
 
 def _race_here(options: argparse.Namespace) -> None:
     warnings.simplefilter("ignore")  # peers warn at the loose tolerances that the search tries
+    known = json.loads(options.here)
     for key, workload in (SURVEY if options.survey else WORKLOADS).items():
-        if workload.peers and any(fnmatch.fnmatch(key, pattern) for pattern in options.only):
+        wanted = workload.peers and (key in known or not known)
+        if wanted and any(fnmatch.fnmatch(key, pattern) for pattern in options.only):
             try:
-                row = race(workload, options.seed, json.loads(options.here).get(key))
+                row = race(workload, options.seed, known.get(key))
             except MissingDataError as error:
                 print(f"{key}: skipped, {error}", file=sys.stderr)
             else:
@@ -79,7 +82,7 @@ def _race_with_threads(threads: int, earlier: list[Row]) -> list[Row]:
         environment.pop(name, None)
     print(f"{threads} thread(s)", file=sys.stderr)
     # More threads cannot close more than a gap of their number, so only near peers race again.
-    known = {row.key: row.peers_within(threads) for row in earlier}
+    known = {row.key: row.peers_within(threads) for row in earlier if row.fastest()[1] < _LONG}
     command = [sys.executable, "-m", "bench.race", "--here", json.dumps(known), *sys.argv[1:]]
     output = subprocess.check_output(command, env=environment, text=True)
     return [Row.read(json.loads(line[4:])) for line in output.splitlines() if line[:4] == "row "]
