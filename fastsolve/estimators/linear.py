@@ -37,16 +37,17 @@ class _Regressor(RegressorMixin, LinearModel):
         *,
         l1_ratio: float = 0.5,
         eps: float = 1e-3,
-        alphas: Any = 100,
+        alphas: Any = None,
         coef_init: Any = None,
         return_n_iter: bool = False,
         positive: bool = False,
         tol: float = 1e-4,
         max_iter: int = 100_000,
-        **ignored: Any,
+        **others: Any,
     ) -> tuple[Any, ...]:
         """As scikit-learn's `enet_path` for one target: no intercept, and `alphas` descending."""
-        grid = alphas if isinstance(alphas, numbers.Integral) else np.sort(alphas)[::-1]
+        grid = others.get("n_alphas", 100) if alphas is None else alphas
+        grid = grid if isinstance(grid, numbers.Integral) else np.sort(grid)[::-1]
         found = lasso_path(
             X,
             y,

@@ -78,13 +78,16 @@ class _Processes:
 def crews(job: Parcel, workers: Any, executor: Any) -> Iterator[list[Crew]]:
     count = checks.worker_count(workers)
     if hasattr(executor, "get_executor"):  # a Dask client
-        count = count if workers else max(count, sum(executor.nthreads().values()))
+        # Workers come and go, so their number is looked up again each second.
+        threads = functools.lru_cache(1)(
+            lambda _: count if workers else max(count, sum(executor.nthreads().values()))
+        )
         job.packed  # noqa: B018  (an error here names its cause)
         held = executor.submit(Parcel.sent, job, pure=False)
         yield [
             Crew(
                 functools.partial(executor.get_executor(pure=False).submit, work, held),
-                lambda: 2 * count,
+                lambda: 2 * threads(int(time.monotonic())),
             )
         ]
     elif isinstance(executor, Executor):
