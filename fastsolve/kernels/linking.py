@@ -61,7 +61,9 @@ class _RootLibrary(JITCodeLibrary):
             False,
         )
         builder = binding.create_pass_builder(self._codegen._tm, options)
-        builder.getModulePassManager().run(self._final_module, builder)
+        passes = builder.getModulePassManager()
+        passes.add_refprune_pass()
+        passes.run(self._final_module, builder)
 
 
 _signatures: dict[Any, Any] = {}

@@ -13,6 +13,7 @@ import numpy as np
 from fastsolve import checks
 from fastsolve.arrays import Floats, StopFlag
 from fastsolve.kernels.completion.descent import Descent, descend
+from fastsolve.parallel import one_blas_thread
 from fastsolve.solvers.completion.observed import Sampling, lane_block
 from fastsolve.solvers.completion.spectrum import (
     Outside,
@@ -184,6 +185,7 @@ class Factorisation:
 
         return outside(self.sampling, review.residual, self.U, self.V, decided)
 
+    @one_blas_thread()  # NumPy's and SciPy's pools would fight over these many small products
     def solve(
         self,
         target: Floats,

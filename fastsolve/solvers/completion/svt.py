@@ -15,6 +15,7 @@ from numpy.linalg import norm
 from fastsolve import checks
 from fastsolve.arrays import Floats
 from fastsolve.kernels.lanes import LANES
+from fastsolve.parallel import one_blas_thread
 from fastsolve.results import warn_unconverged
 from fastsolve.solvers.completion.exact import method_of_multipliers
 from fastsolve.solvers.completion.low_rank import LowRank, as_low_rank
@@ -110,6 +111,7 @@ class _Thresholder:
         return bound(found.bound)
 
 
+@one_blas_thread()
 def _ascend(sampling: Sampling, tau: float | None, step: float | None, limits: Limits) -> LowRank:
     values, top, tol = sampling.values, spectral_norm(sampling, 0.1) or 1.0, max(limits.tol, 1e-12)
     tau = 5 * top / sampling.filled if tau is None else tau / sampling.scale
