@@ -50,12 +50,12 @@ def _normal_cdf(x: float) -> float:
     return 0.5 * math.erfc(-x * math.sqrt(0.5))
 
 
-@jit("allocating")
+@jit("step")
 def _chi_square(rng: Generator, freedom: int) -> float:
     return 2.0 * rng.standard_gamma(0.5 * freedom) if freedom > 0 else 0.0
 
 
-@jit("allocating")
+@jit("step")
 def _shrunken_tangent(rng: Generator, e: Experiment, squares: Floats) -> float:
     """`_tangent` under shrinkage, in O(d).
 
@@ -81,7 +81,7 @@ def _shrunken_tangent(rng: Generator, e: Experiment, squares: Floats) -> float:
     return math.sqrt(tail)
 
 
-@jit("allocating")
+@jit("step")
 def _tangent(rng: Generator, e: Experiment, scratch: Floats) -> float:
     """The tangent of the angle by which the pooled covariance turns the mean difference."""
     if e.covariance != POOLED or e.shrinkage == 1.0:
@@ -91,7 +91,7 @@ def _tangent(rng: Generator, e: Experiment, scratch: Floats) -> float:
     return math.sqrt(_chi_square(rng, e.d - 1) / _chi_square(rng, e.n0 + e.n1 - e.d))
 
 
-@jit("allocating")
+@jit("step")
 def _turn(rng: Generator, d: int, tangent: float) -> tuple[float, float, float]:
     """The first three coordinates of the first axis, turned through an angle in a random plane."""
     if tangent == 0.0:
@@ -102,7 +102,7 @@ def _turn(rng: Generator, d: int, tangent: float) -> tuple[float, float, float]:
     return cosine, scale * second, scale * third
 
 
-@jit("allocating")
+@jit("step")
 def _invariant_rule(rng: Generator, e: Experiment, scratch: Floats) -> tuple[float, float]:
     """(a, b) for a rule that no rotation changes."""
     variance, total = 1.0 / e.n0 + 1.0 / e.n1, e.n0 + e.n1
@@ -124,7 +124,7 @@ def _survival(centre: float, n: int, threshold: float) -> _Survival:
     return _Survival(centre, deviation, threshold, upper, chance, -math.log1p(-chance))
 
 
-@jit("allocating")
+@jit("step")
 def _next_survivor(rng: Generator, s: _Survival, first: int, stop: int) -> tuple[int, float]:
     """The first coordinate from `first` whose sample mean survives, and that mean; else `stop`."""
     if s.chance >= _RARE:
@@ -146,7 +146,7 @@ def _next_survivor(rng: Generator, s: _Survival, first: int, stop: int) -> tuple
             )
 
 
-@jit("allocating")
+@jit("step")
 def _draw_means(rng: Generator, e: Experiment, groups: tuple[_Survival, ...], out: Floats) -> int:
     """Write (difference, midpoint, true difference) where either mean survives; count them."""
     count = 0
@@ -170,7 +170,7 @@ def _draw_means(rng: Generator, e: Experiment, groups: tuple[_Survival, ...], ou
     return count
 
 
-@jit("allocating")
+@jit("step")
 def _divide_by_variances(rng: Generator, e: Experiment, count: int, means: Floats) -> None:
     freedom, variances = e.n0 + e.n1 - 2, means[3 * count :]
     trace = _chi_square(rng, freedom * (e.d - count))
@@ -181,7 +181,7 @@ def _divide_by_variances(rng: Generator, e: Experiment, count: int, means: Float
         means[3 * c] /= ((1.0 - e.shrinkage) * variances[c] + e.shrinkage * trace / e.d) / freedom
 
 
-@jit("allocating")
+@jit("step")
 def _coordinate_rule(
     rng: Generator, e: Experiment, groups: tuple[_Survival, ...], scratch: Floats
 ) -> tuple[float, float]:

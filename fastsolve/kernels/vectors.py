@@ -65,10 +65,15 @@ def zeros(count: int) -> Floats:
     return vector
 
 
+@jit("step")
+def _draw_normals(rng: np.random.Generator, deviation: float, out: Floats) -> None:
+    for i in range(out.size):
+        out[i] = deviation * rng.standard_normal()
+
+
 @jit("entry")
 def normals(rng: np.random.Generator, count: int, deviation: float) -> Floats:
     """NumPy's own draws, in less than half its time."""
     values = np.empty(count)
-    for i in range(count):
-        values[i] = deviation * rng.standard_normal()
+    _draw_normals(rng, deviation, values)
     return values
