@@ -25,6 +25,7 @@ def _calls() -> dict[str, Callable[[], Any]]:
         "lasso": lambda: (
             fs.lasso(A, y, 0.1),
             fs.lasso(tall, tall[:, 0], 0.1),
+            fs.lasso_path(tall.reshape(18, -1).repeat(2, axis=0), np.arange(36.0)),
             fs.lasso_batch(A, A, 0.1),
         ),
         "logistic": lambda: (

@@ -7,6 +7,9 @@ from scipy.sparse.linalg import aslinearoperator
 
 import fastsolve as fs
 from bench.references import regression as references
+from fastsolve.kernels.simplex import solve_simplex
+from fastsolve.parallel import NEVER_STOP
+from fastsolve.solvers.regression import design_of
 from tests.helpers import STORAGES, regression
 
 FORMS = STORAGES | {"operator": aslinearoperator}
@@ -41,6 +44,36 @@ def random_system_matches_linprog(seed):
 test_random_systems = settings(max_examples=60)(
     given(st.integers(0, 10**6))(random_system_matches_linprog)
 )
+
+
+def crowded_system_matches_linprog(seed):
+    """Too few rows for recovery, or barely enough: the simplex method's ground."""
+    rng = np.random.default_rng(seed)
+    n, kind = rng.integers(20, 90), rng.choice(["gaussian", "signs", "bits"])
+    A, y, _ = measurements(n, n + rng.integers(1, 4 * n), rng.integers(n // 4, n), seed, kind)
+    if rng.random() < 0.3:
+        A = np.hstack([A, A[:, :n], 0 * A[:, :2]])
+    if rng.random() < 0.2:
+        A, y = np.vstack([A, A[0] - A[1]]), np.append(y, y[0] - y[1])
+    A = A * 10.0 ** (rng.choice([0, 2]) * rng.uniform(-1, 1, A.shape[1]))
+    best, unit = norm(references.basis_pursuit(A, y), 1), 10.0 ** rng.integers(-30, 30)
+    fit = fs.basis_pursuit(STORAGES[rng.choice(list(STORAGES))](unit * A), y)
+    assert fit.converged and norm(unit * A @ fit.coef - y) <= 1e-9 * norm(y)
+    assert unit * norm(fit.coef, 1) == pytest.approx(best, rel=1e-6)
+
+
+test_crowded_systems = settings(max_examples=30)(
+    given(st.integers(0, 10**6))(crowded_system_matches_linprog)
+)
+
+
+@pytest.mark.parametrize("storage", STORAGES)
+def test_the_simplex_method_alone_finds_the_vertex(storage):
+    A, y, _ = measurements(61, 203, 50)
+    x, dual, ranks = np.zeros(203), np.zeros(61), np.r_[np.ones(203), np.zeros(5)]
+    solve_simplex(design_of(STORAGES[storage](A)), y, ranks, x, dual, 10_000, NEVER_STOP)
+    assert_allclose(x, references.basis_pursuit(A, y), atol=1e-7)
+    assert norm(A.T @ dual, np.inf) <= 1 + 1e-10 and dual @ y == pytest.approx(norm(x, 1))
 
 
 @pytest.mark.parametrize("storage", STORAGES)

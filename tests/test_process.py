@@ -35,6 +35,9 @@ with event.install_recorder("numba:compile") as compiled:
             call(np.asfortranarray(matrix, "f4")), call(np.broadcast_to(matrix, matrix.shape))
         if storage == SPARSE:
             call(sparse.csr_array(matrix))
+    rng = np.random.default_rng(0)
+    fs.lasso_path(rng.random((50, 3000)), rng.random(50))
+    fs.logistic_path(rng.random((50, 3000)), rng.random(50) > 0.5)
 from fastsolve.kernels.lasso import batch, path, problem
 from fastsolve.kernels.proximal import loop
 kernels = path.solve_path, problem.prepare, batch.solve_batch, loop.advance
@@ -156,3 +159,18 @@ from fastsolve import studies
 assert fs.lda_error(400, 800, 800, 2, trials=10**8, keep_samples=False).trials == 10**8
 table = studies.run("lda", gamma=2, trials=10**7, threshold=None).table"""
     assert max(peak_megabytes(call, "fs.lasso([[1]], [1], 1)")) < 500
+
+
+def test_ctrl_c_while_a_deferred_kernel_compiles_is_a_keyboard_interrupt():
+    code = """
+import numpy as np, fastsolve as fs
+from concurrent.futures import ThreadPoolExecutor
+from fastsolve.kernels.lasso.sketch import correlate_sketch
+def interrupted(signature):
+    raise KeyboardInterrupt
+correlate_sketch.compile = interrupted
+X = np.random.default_rng(0).random((50, 3000))
+print(repr(ThreadPoolExecutor().submit(fs.lasso_path, X, X[:, 0] ** 2).exception()))
+del correlate_sketch.compile
+print(fs.lasso_path(X, X[:, 0] ** 2).converged.all())"""
+    assert run_python(code).split() == ["KeyboardInterrupt()", "True"]

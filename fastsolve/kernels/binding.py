@@ -12,8 +12,10 @@ from typing import Any
 from llvmlite import binding, ir
 from numba.core import cgutils
 
-# Cached callers depend on this symbol and on the pickle below. Neither may change.
+# Cached callers depend on these symbols and on the pickle below. None may change.
 _RESOLVER = "fastsolve_resolve"
+_INTERRUPTED = "fastsolve_interrupted"
+_interrupted = ctypes.c_int8()  # whether Ctrl-C is why the resolver last failed
 
 
 def _resolve(description: int, size: int) -> int:
@@ -22,15 +24,17 @@ def _resolve(description: int, size: int) -> int:
         kernel = getattr(importlib.import_module(module), name)
         kernel.compile(arguments)
         compiled = kernel.overloads[arguments]
-    except BaseException:  # nothing can be raised through the caller, which raises its own error
-        return 0
-    if compiled.signature.return_type != result:
+        if compiled.signature.return_type != result:
+            raise TypeError(name)
+    except BaseException as error:  # nothing can be raised through the caller, which raises its own
+        _interrupted.value = isinstance(error, KeyboardInterrupt)
         return 0
     return int(compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name))
 
 
 _callback = ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_void_p, ctypes.c_int64)(_resolve)
 binding.add_symbol(_RESOLVER, ctypes.cast(_callback, ctypes.c_void_p).value)
+binding.add_symbol(_INTERRUPTED, ctypes.addressof(_interrupted))
 
 
 def call_late(function: Any, context: Any, builder: Any, signature: Any, args: Any) -> Any:
@@ -47,6 +51,11 @@ def call_late(function: Any, context: Any, builder: Any, signature: Any, args: A
         text = builder.bitcast(context.insert_const_bytes(module, description), pointer)
         address = builder.call(resolver, [text, ir.IntType(64)(len(description))])
         with cgutils.if_unlikely(builder, cgutils.is_null(builder, address)):
+            flag = module.globals.get(_INTERRUPTED) or ir.GlobalVariable(
+                module, cgutils.int8_t, _INTERRUPTED
+            )
+            with builder.if_then(cgutils.is_true(builder, builder.load(flag))):
+                context.call_conv.return_user_exc(builder, KeyboardInterrupt)
             message = (
                 f"fastsolve's {function.__name__} could not be loaded; if the calling code was "
                 "cached under another version, delete its cache"

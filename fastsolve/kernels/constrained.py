@@ -2,6 +2,7 @@
 
 The path is piecewise linear. Two solutions on one piece give all of it, and with that the penalty
 at which the constraint holds with equality. A certificate then says whether it was the right piece.
+Once the support nearly fills the rows, the simplex method finishes basis pursuit sooner.
 """
 
 import math
@@ -14,8 +15,9 @@ from fastsolve.kernels.design import Design
 from fastsolve.kernels.jit import jit
 from fastsolve.kernels.lasso.path import solve_path
 from fastsolve.kernels.lasso.problem import CORRELATION, INVERSE_NORM, Problem
-from fastsolve.kernels.lasso.solutions import N_ITER, Solutions
+from fastsolve.kernels.lasso.solutions import N_ITER, Solutions, expand
 from fastsolve.kernels.linear import adjoint, forward
+from fastsolve.kernels.simplex import MOST_ROWS, solve_simplex
 from fastsolve.kernels.stop import stop_requested
 from fastsolve.kernels.vectors import blend, inner, magnitudes, zeros
 
@@ -24,6 +26,7 @@ RESIDUAL_BOUND, L1_BOUND = range(2)
 _ROUNDING = 1e-14
 _EXACT = 1e-10  # a gap this small counts as an exact finish
 _MOST_PIECES = 60
+_CROWDED = 0.92  # a support with this share of the rows is likely to fill them
 _WIDEST = 0.43  # a pair this far apart is solved in turn, rather than both in each round
 
 
@@ -106,6 +109,30 @@ def _judge(
     return Candidate(x, alpha, size, gap, norm, error, flat and excess > constraint.tol)
 
 
+@jit("step")
+def _drop_below(problem: Problem, noise: float, x: Floats) -> None:
+    """Zero the coefficients that add less than `noise` to the length of Ax."""
+    for j in range(x.size):
+        if abs(x[j]) < noise / math.sqrt(problem.design.n_rows) * problem.table[INVERSE_NORM, j]:
+            x[j] = 0.0
+
+
+@jit("allocating")
+def _vertex(
+    problem: Problem, y: Floats, constraint: Constraint, coef: Floats, max_iter: int, stop: StopFlag
+) -> tuple[Candidate, int]:
+    """Basis pursuit by the simplex method, from the LASSO solution `coef`; and its pivots."""
+    p, rows = coef.size, zeros(2 * y.size)[: 2 * y.size].reshape((2, y.size))
+    ranks, x = zeros(p), zeros(p)[:p]
+    _residual(problem.design, y, coef, rows[1])
+    adjoint(problem.design, rows[1], 1, ranks[:p])
+    for j in range(p):
+        ranks[j] = abs(ranks[j]) * (2.0 if coef[j] != 0.0 else 1.0) + 1e-300
+    pivots = solve_simplex(problem.design, y, ranks, x, rows[0], max_iter, stop)
+    _drop_below(problem, 100.0 * _ROUNDING * math.sqrt(inner(y, y)), x)
+    return _judge(problem, y, constraint, x, 0.0, rows, ranks[:p]), pivots
+
+
 @jit("allocating")
 def _candidate(
     problem: Problem, y: Floats, constraint: Constraint, alphas: Floats, pair: Solutions
@@ -113,8 +140,7 @@ def _candidate(
     n, p, width = y.size, problem.design.n_columns, alphas[0] - alphas[1]
     coefs, rows = zeros(2 * p)[: 2 * p].reshape((2, p)), np.empty((2, n))
     for k in range(2):
-        for e in range(pair.starts[k], pair.starts[k + 1]):
-            coefs[k, pair.features[e]] = pair.values[e]
+        expand(pair, k, coefs[k])
         _residual(problem.design, y, coefs[k], rows[k])
     x, scale = coefs[1], math.sqrt(inner(y, y))
     size = magnitudes(x)[0]
@@ -130,9 +156,8 @@ def _candidate(
             rows[1], rows[0], max(constraint.level - _ROUNDING * scale, 0.0)
         )
     blend(1.0, x, place - last, coefs[0], x)
-    for j in range(p if place == 0.0 else 0):  # these were proportional to the penalty
-        if abs(x[j]) < _ROUNDING * scale / math.sqrt(n) * problem.table[INVERSE_NORM, j]:
-            x[j] = 0.0
+    if place == 0.0:
+        _drop_below(problem, _ROUNDING * scale, x)  # these were proportional to the penalty
     if constraint.kind == L1_BOUND and magnitudes(x)[0] > constraint.level:
         blend(constraint.level / magnitudes(x)[0], x, 0.0, x, x)
     return _judge(problem, y, constraint, x, place * width, rows, coefs[0])
@@ -161,18 +186,29 @@ def solve_constrained(
     best = Candidate(zero, 0.0, objective, 0.0, scale, 0.0, False)
     if scale == 0.0 or (constraint.level == 0.0 if bounded else constraint.level >= scale):
         return best, 0
+    best = Candidate(zero, 0.0, objective, 0.0, scale, math.inf, False)
     floor, high = _penalty_range(problem, y)
     alpha = high * (0.2 if bounded else max(0.5 * constraint.level / scale, 2e-3))
+    may_pivot = constraint.level == 0.0 and y.size < min(zero.size, MOST_ROWS)
+    most = int(_CROWDED * y.size) if may_pivot else zero.size
     low, spread, init, iterations, passes = 0.0, 1.0 + _WIDEST, zero[:0], 0, 0
-    for piece in range(_MOST_PIECES):
+    for _ in range(_MOST_PIECES):
         alphas[0], alphas[1] = alpha * spread, alpha / spread
-        pair = solve_path(problem, alphas, init, 1e-12, max_iter, stop)
+        pair = solve_path(Problem(*problem[:-1], most), alphas, init, 1e-12, max_iter, stop)
         if stop_requested(stop):
             break
         spent = int(pair.report[0, N_ITER] + pair.report[1, N_ITER])
-        found, iterations = _candidate(problem, y, constraint, alphas, pair), iterations + spent
+        iterations, reached = iterations + spent, np.zeros(zero.size)
+        expand(pair, 1, reached)
+        if pair.starts[2] - pair.starts[1] > most:
+            found, pivots = _vertex(problem, y, constraint, reached, max_iter, stop)
+            most, iterations = zero.size, iterations + pivots
+            if found.error <= min(constraint.tol, 1e-8):
+                return found, iterations
+            continue
+        found = _candidate(problem, y, constraint, alphas, pair)
         hopeless = found.hopeless
-        best = found if piece == 0 or found.error <= best.error or hopeless else best
+        best = found if best.error == math.inf or found.error <= best.error or hopeless else best
         # A vertex is as exact as it gets, and so is a point that a further piece did not better.
         passes += (best.error <= constraint.tol) * (
             4 if found.error > best.error or (found.alpha == 0.0 and found.error < 1e-8) else 1
@@ -192,7 +228,5 @@ def solve_constrained(
             ahead = math.sqrt(max(low, floor) * high)
         # The next pair is about as wide as its centre is uncertain.
         spread, alpha = 1.0 + min(_WIDEST, max(0.1 * abs(math.log(ahead / alpha)), 1e-7)), ahead
-        init = np.zeros(zero.size)
-        for e in range(pair.starts[1], pair.starts[2]):
-            init[pair.features[e]] = pair.values[e]
+        init = reached
     return best, iterations

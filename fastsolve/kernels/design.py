@@ -19,7 +19,7 @@ from fastsolve.kernels.lanes import (
     where_positive,
 )
 from fastsolve.kernels.products import add_column_products, add_row_major_products
-from fastsolve.kernels.vectors import fill
+from fastsolve.kernels.vectors import copy, fill
 
 ROW_MAJOR, COLUMN_MAJOR, SPARSE = range(3)
 
@@ -43,6 +43,21 @@ class Moments(NamedTuple):
     second: Floats  # Σ w·(x − origin)²
     cross: Floats  # Σ pull·(x − origin)
     reach: Floats  # max |x − origin|
+
+
+@jit("step")
+def copy_column(design: Design, j: int, out: Floats) -> None:
+    """Write column j, as it is stored, to the start of `out`."""
+    n, p = design.n_rows, design.n_columns
+    if design.layout == SPARSE:
+        fill(out[:n], 0.0)
+        for e in range(design.starts[j], design.starts[j + 1]):
+            out[design.rows[e]] = design.values[e]
+    elif design.layout == COLUMN_MAJOR:
+        copy(design.values[j * n : (j + 1) * n], out)
+    else:
+        for i in range(n):
+            out[i] = design.values[i * p + j]
 
 
 @jit("inline")

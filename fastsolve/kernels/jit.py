@@ -9,7 +9,7 @@ from typing import Any, Literal, TypeVar, cast
 
 import numba
 from numba.core.registry import CPUDispatcher
-from numba.core.typing.templates import AbstractTemplate, infer_global
+from numba.core.typing.templates import AbstractTemplate, infer_global, make_concrete_template
 from numba.extending import lower_builtin
 
 from fastsolve.kernels.binding import call_late
@@ -22,7 +22,9 @@ _INTERNAL = {"no_cpython_wrapper": True, "pipeline_class": LinkOnlyCompiler}
 _ROLES: dict[str, dict[str, Any]] = {
     "entry": {"nogil": True, "pipeline_class": RootCompiler},
     "allocating": _INTERNAL,
-    "step": {**_INTERNAL, "_nrt": False},
+    # Numba would otherwise force-inline every step below an inline kernel.
+    "step": {**_INTERNAL, "_nrt": False, "forceinline": False},
+    "deferred": {**_INTERNAL, "_nrt": False, "forceinline": False, "pipeline_class": RootCompiler},
     "inline": {**_INTERNAL, "_nrt": False, "forceinline": True},
 }
 
@@ -74,22 +76,37 @@ class _Step(_InnerKernel):
         return super().get_call_template(tuple(map(by_reference, args)), keywords)
 
 
+class _Deferred(_Entry, _InnerKernel):
+    """A step that is compiled, or loaded, only when a call reaches it. It returns a bool."""
+
+    def get_call_template(self, args: Any, keywords: Any) -> Any:
+        args = tuple(by_reference(numba.types.unliteral(kind)) for kind in args)
+        template = make_concrete_template(self.__name__, self, [numba.types.boolean(*args)])
+        return template, self._compiler.pysig, args, keywords
+
+
+_CLASSES = {"entry": _Entry, "deferred": _Deferred, "allocating": _InnerKernel}
+
+
 def _compiled(function: Any, role: str) -> Any:
     kernel = numba.njit(error_model="numpy", no_cfunc_wrapper=True, **_ROLES[role])(function)
-    kernel.__class__ = {"entry": _Entry, "allocating": _InnerKernel}.get(role, _Step)
-    if role == "entry":
+    kernel.__class__ = _CLASSES.get(role, _Step)
+    if isinstance(kernel, _Entry):
         with contextlib.suppress(RuntimeError):  # no writable folder: compile in memory
             kernel.enable_caching()
     return kernel
 
 
-def jit(role: Literal["entry", "allocating", "step", "inline"]) -> Callable[[Function], Function]:
+def jit(
+    role: Literal["entry", "allocating", "step", "inline", "deferred"],
+) -> Callable[[Function], Function]:
     """Compile a kernel on first use.
 
     An ``entry`` is meant for Python: it releases the GIL and is cached with all that it calls.
     The other roles are compiled into their callers. An ``allocating`` kernel may create arrays.
     A ``step`` may not create or return one, and so pays for no reference counting. An ``inline``
-    kernel is a step that is merged into its caller.
+    kernel is a step that is merged into its caller. A ``deferred`` one is a step that only large
+    problems reach, so it is compiled and cached apart, when one first does.
     """
 
     def decorate(function: Function) -> Function:

@@ -45,6 +45,7 @@ LOWER, UPPER, PLAIN, TRANSPOSED = b"LUNT"
 _gemm, _gemv = _bind("blas", "dgemm"), _bind("blas", "dgemv")
 _potrf, _posv = _bind("lapack", "dpotrf"), _bind("lapack", "dposv")
 _pstrf = _bind("lapack", "dpstrf")
+_getrf, _getrs = _bind("lapack", "dgetrf"), _bind("lapack", "dgetrs")
 
 
 @jit("step")
@@ -72,6 +73,27 @@ def multiply_by_transpose(
 def solve_definite(matrix: Floats, size: int, x: Floats) -> bool:
     """x ← matrix⁻¹·x, using up the matrix. False if it is not positive definite."""
     return bool(_posv((LOWER, size, 1, matrix, size, x, size)) == 0)
+
+
+@jit("step")
+def factor_lu(matrix: Floats, size: int, stride: int, swaps: Any) -> bool:
+    """Factor a column-major matrix in place, with int32 `swaps`. False if all but singular."""
+    _getrf((size, size, matrix, stride, swaps))
+    for j in range(size):
+        above = 0.0
+        for i in range(j):
+            above += matrix[j * stride + i] ** 2
+        if not matrix[j * stride + j] ** 2 > 1e-20 * above:
+            return False
+    return True
+
+
+@jit("step")
+def solve_lu(
+    factors: Floats, size: int, stride: int, swaps: Any, form: int, x: Floats, count: int
+) -> None:
+    """Solve for `count` columns of `x` in place. `form` is PLAIN or TRANSPOSED."""
+    _getrs((form, size, count, factors, stride, swaps, x, stride))
 
 
 @jit("allocating")

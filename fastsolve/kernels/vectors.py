@@ -4,7 +4,17 @@ import numpy as np
 
 from fastsolve.arrays import Floats
 from fastsolve.kernels.jit import jit
-from fastsolve.kernels.lanes import LANES, largest, load_first, padded, splat, store_first, total
+from fastsolve.kernels.lanes import (
+    LANES,
+    largest,
+    load,
+    load_first,
+    padded,
+    splat,
+    store_first,
+    total,
+    where_positive,
+)
 
 
 @jit("step")
@@ -43,6 +53,21 @@ def magnitudes(x: Floats) -> tuple[float, float]:
         size = abs(load_first(x, i, x.size - i))
         sums, top = sums + size, max(top, size)
     return total(sums), largest(top)
+
+
+@jit("inline")
+def take_largest(values: Floats, count: int) -> int:
+    """Zero the largest of `count` values and return its position, with no branch to mispredict."""
+    best = starts = splat(0.0)
+    for i in range(0, count, LANES):
+        starts = where_positive(load(values, i) - best, splat(i), starts)
+        best = max(best, load(values, i))
+    top = largest(best)
+    position = start = int(largest(where_positive(top - best, splat(0.0), starts)))
+    for i in range(start, start + LANES):
+        position = i if values[i] == top else position
+    values[position] = 0.0
+    return position
 
 
 @jit("allocating")

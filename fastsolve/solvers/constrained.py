@@ -71,7 +71,7 @@ def basis_pursuit(
     tol : float
         Converged means ``gap <= tol * objective``. On a real matrix the finish is exact anyway.
     max_iter : int
-        The most iterations on an operator, or for each pair of LASSO solves on a matrix.
+        The most iterations on an operator, or for each stage of the solve on a matrix.
 
     Returns
     -------

@@ -6,10 +6,10 @@ fixed, stopping at each sign change to drop that column.
 
 import math
 
-from fastsolve.arrays import Floats, StopFlag
+from fastsolve.arrays import StopFlag
 from fastsolve.kernels.cholesky import Factor, remove
 from fastsolve.kernels.jit import jit
-from fastsolve.kernels.lanes import LANES, largest, load, splat, store, where_positive
+from fastsolve.kernels.lanes import LANES, splat, store
 from fastsolve.kernels.lasso.admission import admit, admit_carefully, exchange
 from fastsolve.kernels.lasso.certificate import Goal, bound, pull
 from fastsolve.kernels.lasso.columns import Columns
@@ -26,25 +26,10 @@ from fastsolve.kernels.lasso.working_set import (
 )
 from fastsolve.kernels.newton import SignedPoint, newton_step
 from fastsolve.kernels.stop import stop_requested
-from fastsolve.kernels.vectors import fill
+from fastsolve.kernels.vectors import fill, take_largest
 
 # How a round left the members: optimal, moved since, or short of a step that the factor got wrong.
 OPTIMAL, EXCHANGED, OVERSHOT = range(3)
-
-
-@jit("inline")
-def _take_largest(values: Floats, count: int) -> int:
-    """Zero the largest of `count` values and return its position, with no branch to mispredict."""
-    best = starts = splat(0.0)
-    for i in range(0, count, LANES):
-        starts = where_positive(load(values, i) - best, splat(i), starts)
-        best = max(best, load(values, i))
-    top = largest(best)
-    position = start = int(largest(where_positive(top - best, splat(0.0), starts)))
-    for i in range(start, start + LANES):
-        position = i if values[i] == top else position
-    values[position] = 0.0
-    return position
 
 
 @jit("step")
@@ -78,7 +63,7 @@ def choose_entrants(
         violators += (excess > 0.0) & (sign[slot] == 0.0)
     store(excesses, violators, splat(0.0))
     for _ in range(min(violators, LANES * (1 + factor.size[0] // 64))):
-        chosen[count] = slot = int(slots[_take_largest(excesses, violators)])
+        chosen[count] = slot = int(slots[take_largest(excesses, violators)])
         sign[slot] = math.copysign(1.0, forecast[slot])
         count += 1
     return count

@@ -14,6 +14,7 @@ from fastsolve.kernels.lasso.solutions import (
     N_ITER,
     OBJECTIVE,
     Solutions,
+    expand,
     no_solutions,
     with_room,
 )
@@ -41,8 +42,7 @@ def solve_one(
     if valid:
         found = solve_path(problem, alphas, init, tol, max_iter, stop)
         if not stop_requested(stop):
-            for e in range(found.starts[1]):
-                coef[found.features[e]] = found.values[e]
+            expand(found, 0, coef)
             row = found.report[0]
             return row[INTERCEPT], row[OBJECTIVE], row[GAP], int(row[N_ITER]), row[CONVERGED] == 1.0
     return 0.0, 0.0, 0.0, -1, False

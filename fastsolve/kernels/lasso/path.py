@@ -13,11 +13,12 @@ from fastsolve.arrays import Floats, StopFlag
 from fastsolve.kernels.cholesky import Factor, copy_factor, empty_factor
 from fastsolve.kernels.design import SPARSE
 from fastsolve.kernels.jit import jit
-from fastsolve.kernels.lanes import LANES
+from fastsolve.kernels.lanes import LANES, padded
 from fastsolve.kernels.lasso.certificate import Goal
 from fastsolve.kernels.lasso.columns import (
     Columns,
     combine,
+    dots,
     gather,
     lay_out,
     no_columns,
@@ -37,6 +38,7 @@ from fastsolve.kernels.lasso.problem import INVERSE_NORM, Problem
 from fastsolve.kernels.lasso.restricted import NEEDS_ROOM, STALLED, Allowance
 from fastsolve.kernels.lasso.screening import Screen, empty_screen, start_screen
 from fastsolve.kernels.lasso.selection import assign_slots, shortlist
+from fastsolve.kernels.lasso.sketch import correlate_sketch, sketch_size
 from fastsolve.kernels.lasso.solutions import (
     CONVERGED,
     GAP,
@@ -59,6 +61,7 @@ from fastsolve.kernels.lasso.working_set import (
     ALL_SLOTS,
     CHANGE,
     COEF,
+    GRADIENT,
     L1,
     L2,
     MOVED,
@@ -68,6 +71,7 @@ from fastsolve.kernels.lasso.working_set import (
     WorkingSet,
     carry_over,
     read_lane,
+    support_size,
     working_set,
     write_lane,
 )
@@ -176,6 +180,27 @@ def _record_round(loss: Any, problem: Problem, ws: WorkingSet, job: Job, out: So
 
 
 @jit("step")
+def _try_sketch(problem: Problem, ws: WorkingSet, screen: Screen, job: Job) -> bool:
+    """Check the round on the sketch, if enough rounds seem to lie ahead and it keeps working."""
+    state = job.state[0]
+    long_way = state.leading or job.alphas.size - state.end > 2 * LANES
+    worthwhile = state.sketches > 0 or long_way or state.passes >= 2
+    if (
+        worthwhile
+        and screen.sketch.size
+        and state.passes <= 4 + state.sketches // 2
+        and 2 * ws.features.size < problem.design.n_columns
+    ):
+        state.sketches += 1
+        if correlate_sketch(
+            problem, screen, job.duals, job.lanes[ALPHA], ws.bundle, state.sketches > 1
+        ):
+            return True
+    state.passes += 1
+    return False
+
+
+@jit("step")
 def _run_round(
     loss: Any,
     problem: Problem,
@@ -189,7 +214,8 @@ def _run_round(
     state = job.state[0]
     _solve_round(loss, problem, columns, ws, factor, job, out.report)
     last_lane, alone = (state.end - 1) % LANES, state.end == state.done + 1
-    check_round(problem, columns, ws, screen, job.duals, job.lanes, last_lane, alone)
+    sketched = _try_sketch(problem, ws, screen, job)
+    check_round(problem, columns, ws, screen, job.duals, job.lanes, last_lane, alone, sketched)
     state.earlier, state.checked = state.checked, state.horizon
     if not state.leading:
         _record_round(loss, problem, ws, job, out)
@@ -199,6 +225,14 @@ def _run_round(
         state.approach = max(state.approach**2, 0.02)  # the support has settled: stride out
     else:
         state.approach = REACH**2
+
+
+@jit("step")
+def _abandon(problem: Problem, ws: WorkingSet, job: Job, out: Solutions) -> None:
+    """Give the present point, unconverged, to every penalty that is left."""
+    for row in range(job.state[0].done, job.alphas.size):
+        record(problem, ws, ws.table[COEF], 0.0, out, row)
+    job.state[0].done = job.alphas.size
 
 
 @jit("step")
@@ -220,10 +254,17 @@ def _move_in(
     held: int,
     old_columns: Columns,
     columns: Columns,
+    sketched: bool,
 ) -> None:
     origins = new.indices[MOVED, :held]
     carry_over(problem, screen.gradient, old, origins, new)
     gather(problem, new.features, origins, old_columns, columns)
+    if sketched:  # the newcomers' gradients are rough, and the solver would trust them
+        slots, gradient = (
+            new.indices[ALL_SLOTS, held : new.features.size],
+            new.table[GRADIENT, held:],
+        )
+        dots(columns, slots, new.vectors[RESIDUAL], gradient, new.indices[OFFSETS])
 
 
 @jit("step")
@@ -254,9 +295,9 @@ def follow_path(
         no_columns(design.layout == SPARSE, problem.centred, problem.root_weights),
         empty_factor(0),
     )
-    n, screen = columns.length, empty_screen(problem.table.shape[1])
+    n, screen = columns.length, empty_screen(problem.table.shape[1], sketch_size(design))
     vectors = zeros(3 * (n + LANES)).reshape((3, n + LANES))
-    ws = working_set(0, vectors, zeros(LANES * max(n, design.n_rows)))
+    ws = working_set(0, vectors, zeros(LANES * max(n, padded(design.n_rows))))
     job = Job(
         alphas,
         tol,
@@ -279,7 +320,7 @@ def follow_path(
         held, starts = assign_slots(screen, cut, old, ws, factor), np.empty(count + 1, np.int64)
         lay_out(problem, ws.features, starts)
         old_columns, columns = columns, with_layout(columns, starts, design.values.size)
-        _move_in(problem, screen, old, ws, held, old_columns, columns)
+        _move_in(problem, screen, old, ws, held, old_columns, columns, state.sketches > 0)
         if warm:
             _start_from(loss, problem, columns, ws, init, job)
             warm = False
@@ -294,6 +335,9 @@ def follow_path(
         out = with_room(out, state.done, (state.end - state.done) * count)
         loss = for_working_set(loss, columns, ws)
         _run_round(loss, problem, columns, ws, factor, screen, job, out)
+        if support_size(ws) > problem.most_nonzeros:
+            out = with_room(out, state.done, (alphas.size - state.done) * count)
+            _abandon(problem, ws, job, out)
     return out
 
 

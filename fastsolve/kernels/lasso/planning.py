@@ -12,7 +12,7 @@ from fastsolve.kernels.lasso.problem import Problem
 from fastsolve.kernels.lasso.restricted import HISTORY, path_stride
 from fastsolve.kernels.lasso.screening import Screen, flag_violators, forecast
 from fastsolve.kernels.lasso.verification import ALPHA, OUTSIDE
-from fastsolve.kernels.lasso.working_set import COEF, WorkingSet
+from fastsolve.kernels.lasso.working_set import WorkingSet, support_size
 
 REACH = 0.5  # a round spans penalties down to this share of its first
 
@@ -26,6 +26,8 @@ STATE = np.dtype(
         ("leading", "i8"),  # the round only leads the way to the next penalty
         ("failures", "i8"),  # rounds since a penalty was last recorded
         ("capacity", "i8"),  # the most columns that the factor may hold for now
+        ("passes", "i8"),  # over X, to check the columns outside the working set
+        ("sketches", "i8"),  # passes over its sketch
         ("horizon", "f8"),  # the round's last penalty
         ("checked", "f8"),  # the penalties of the screen's two gradients
         ("earlier", "f8"),
@@ -76,9 +78,7 @@ def plan_round(problem: Problem, screen: Screen, ws: WorkingSet, job: Job, spent
     if any_above(load(job.lanes[OUTSIDE], 0), splat(1.0)):
         flag_violators(problem, screen, job.lanes[ALPHA])
 
-    support = 0
-    for slot in range(ws.features.size):
-        support += ws.table[COEF, slot] != 0.0
+    support = support_size(ws)
     # Short sparse columns are cheap insurance against a second round for a lone penalty.
     is_sparse, alone = problem.design.layout == SPARSE, state.end == state.done + 1
     spare = (1.8 if is_sparse and alone else 0.6) * support + 8 * (1 + state.failures)

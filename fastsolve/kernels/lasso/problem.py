@@ -59,6 +59,7 @@ class Problem(NamedTuple):
     table: Floats
     centred: bool
     positive: bool
+    most_nonzeros: int  # past this the path is abandoned, for a caller with a better method
 
 
 @jit("inline")
@@ -149,5 +150,6 @@ def prepare(design: Design, y: Floats, weights: Floats, model: Model) -> tuple[P
         table,
         model.fit_intercept,
         model.positive,
+        p,
     )
     return problem, valid and _in_range(splat(origin), splat(reach), splat(square))

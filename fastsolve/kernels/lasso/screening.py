@@ -30,14 +30,20 @@ class Screen(NamedTuple):
     earlier_gradient: Floats  # a round before that
     distance: Floats  # from entering by the last penalty of the next round; negative if likely
     products: Floats  # a bundle: Xᵀθ for each penalty of this round
+    sketch: Floats  # room for a 16-bit copy of A, or empty
 
 
 @jit("allocating")
-def empty_screen(p: int) -> Screen:
+def empty_screen(p: int, sketch_size: int) -> Screen:
     """`p` is padded."""
-    memory = aligned((3 + LANES) * p)
+    memory = aligned((3 + LANES) * p + sketch_size)
     return Screen(
-        np.empty(p, np.int64), memory[:p], memory[p : 2 * p], memory[2 * p : 3 * p], memory[3 * p :]
+        np.empty(p, np.int64),
+        memory[:p],
+        memory[p : 2 * p],
+        memory[2 * p : 3 * p],
+        memory[3 * p : (3 + LANES) * p],
+        memory[(3 + LANES) * p :],
     )
 
 

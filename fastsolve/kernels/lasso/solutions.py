@@ -59,3 +59,10 @@ def record(
             intercept -= out.values[end] * problem.table[data.MEAN, j]
             end += 1
     out.starts[row + 1], out.report[row, INTERCEPT] = end, intercept
+
+
+@jit("step")
+def expand(solutions: Solutions, row: int, coef: Floats) -> None:
+    """Write one solution's nonzeros into the zeroed `coef`."""
+    for e in range(solutions.starts[row], solutions.starts[row + 1]):
+        coef[solutions.features[e]] = solutions.values[e]

@@ -114,9 +114,13 @@ def check_round(
     lanes: Floats,
     last_lane: int,
     alone: bool,
+    sketched: bool,
 ) -> None:
-    """Fill the round's table and the screen. The true residuals are left in the scratch bundle."""
-    if ws.features.size < problem.design.n_columns:
+    """Fill the round's table and the screen. The true residuals are left in the scratch bundle.
+
+    If `sketched`, the screen already has products for the columns outside the working set.
+    """
+    if ws.features.size < problem.design.n_columns and not sketched:
         _correlate_all(problem, ws, screen, duals, last_lane, alone)
     if alone:
         _recompute_one(problem, columns, ws, lanes, last_lane)

@@ -66,6 +66,14 @@ def carry_over(
 
 
 @jit("step")
+def support_size(ws: WorkingSet) -> int:
+    count = 0
+    for slot in range(ws.features.size):
+        count += ws.table[COEF, slot] != 0.0
+    return count
+
+
+@jit("step")
 def write_lane(vector: Floats, bundle: Floats, lane: int) -> None:
     for i in range(min(vector.size, bundle.size // LANES)):
         bundle[LANES * i + lane] = vector[i]
