@@ -16,7 +16,7 @@ from fastsolve.solvers.fits import Fit
 from fastsolve.solvers.operators import Operator, as_floats
 from fastsolve.solvers.penalties import L1, L1Ball, Layout
 from fastsolve.solvers.proximal import Schedule, check_values, minimise
-from fastsolve.solvers.regression import BRIEF, NOTHING, check_model, design_of, refuse_values
+from fastsolve.solvers.regression import NOTHING, check_model, design_of, is_brief, refuse_values
 from fastsolve.solvers.splitting import Norm, minimise_norm, refuse_bound
 
 
@@ -42,7 +42,7 @@ def _on_engine(A: Any, y: Any, constraint: Constraint, max_iter: int, names: Any
         return solve_constrained(problem, y, constraint, max_iter, stop)
 
     design = design_of(A)
-    [(found, n_iter)] = parallel_map(solve, [None], 1, design.values.size <= BRIEF)
+    [(found, n_iter)] = parallel_map(solve, [None], 1, is_brief(design))
     if found.hopeless:
         refuse_bound(constraint.level, found.residual)
     return Fit(

@@ -38,6 +38,7 @@ from fastsolve.solvers.separation import ENORMOUS, SEPARABLE, is_separable
 NOTHING: Floats = np.empty(0)
 BRIEF = 100_000  # entries of X up to which a solve is over before Ctrl-C could be missed
 
+_BRIEF_PRODUCTS = 250_000_000  # the same for a dense X, counted as for its Gram matrix
 _NO_STARTS, _NO_ROWS = np.empty(0, np.int64), np.empty(0, np.uint32)
 _NO_ROWS.setflags(write=False)
 _FLOATS_PER_ROW, _FLOATS_PER_COLUMN = 24, 18
@@ -113,6 +114,14 @@ def design_of(matrix: Matrix) -> Design:
         design = Design(COLUMN_MAJOR, n, p, matrix.ravel("F"), starts, _NO_ROWS)
     design.values.setflags(write=False)
     return design
+
+
+def is_brief(design: Design, penalties: int = 1) -> bool:
+    """Whether a solve is over before Ctrl-C could be missed. If so, it needs no thread."""
+    work = design.values.size * (1 + penalties // 200)
+    if design.layout == SPARSE:
+        return work <= BRIEF
+    return work * max(min(design.n_rows, design.n_columns), 100) <= _BRIEF_PRODUCTS
 
 
 def refuse_values(matrix: Matrix, y: Floats, y_name: str, name: str = "X") -> NoReturn:

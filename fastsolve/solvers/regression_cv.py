@@ -12,7 +12,7 @@ from fastsolve.parallel import one_blas_thread, parallel_map
 from fastsolve.solvers.cross_validation import Fold, Selection, best_index, make_folds, select
 from fastsolve.solvers.fits import Fit
 from fastsolve.solvers.grids import Grid, descending
-from fastsolve.solvers.regression import BRIEF, Effort, Regression, coefficients
+from fastsolve.solvers.regression import Effort, Regression, coefficients, is_brief
 from fastsolve.solvers.routes import Route, route, route_from_scatter
 from fastsolve.solvers.tall import Scatter, is_tall, pooled, scatter
 
@@ -69,7 +69,7 @@ def _score_folds(
     workers: int,
 ) -> tuple[Floats, Floats, Any, int]:
     """Return the penalties, the folds' scores, the refit's solution and the count unconverged."""
-    p, brief = regression.design.n_columns, regression.design.values.size <= BRIEF
+    p, brief = regression.design.n_columns, is_brief(regression.design, grid.values.size)
     parts = _fold_scatters(regression, folds, weights, workers)
 
     def start(_: None, stop: StopFlag) -> tuple[Route, Floats]:

@@ -13,11 +13,11 @@ from fastsolve.parallel import default_workers, parallel_map
 from fastsolve.solvers.fits import Fit, Path
 from fastsolve.solvers.grids import Grid, descending
 from fastsolve.solvers.regression import (
-    BRIEF,
     Effort,
     Regression,
     as_path,
     coefficients,
+    is_brief,
     refuse_values,
 )
 from fastsolve.solvers.tall import Compressed, Scatter, compress, is_tall, whole_scatter
@@ -86,7 +86,7 @@ def fit_one(regression: Regression, alpha: Any, effort: Effort) -> Fit:
         )
         return None if stop[0] else regression.as_fit(solutions)
 
-    brief = regression.design.values.size <= BRIEF
+    brief = is_brief(regression.design)
     return parallel_map(solve, [checks.number(alpha, "alpha")], 1, brief)[0]  # type: ignore[return-value]
 
 
@@ -97,7 +97,7 @@ def fit_path(regression: Regression, grid: Grid, effort: Effort) -> Path:
         ordered, places = descending(penalties)
         return penalties, places, ready.solve(ordered, effort, stop)
 
-    brief = regression.design.values.size * (1 + grid.values.size // 100) <= BRIEF
+    brief = is_brief(regression.design, grid.values.size)
     [(penalties, places, solutions)] = parallel_map(solve, [grid], 1, brief)
     coefs = coefficients(solutions, regression.design.n_columns)
     if (np.diff(places) < 0).any():

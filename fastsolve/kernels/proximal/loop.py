@@ -16,7 +16,7 @@ from fastsolve.kernels.lanes import LANES, load_first, splat, total
 from fastsolve.kernels.linear import forward
 from fastsolve.kernels.proximal.losses import Loss, evaluate
 from fastsolve.kernels.proximal.penalties import Tangent, lower_bound, prox
-from fastsolve.kernels.proximal.shortcut import gradient
+from fastsolve.kernels.proximal.shortcut import gradient, ration
 from fastsolve.kernels.vectors import blend, copy, inner, zeros
 
 NO_MOMENTUM, NESTEROV, RESTARTED = range(3)
@@ -169,6 +169,8 @@ def advance(operator: Any, loss: Loss, penalty: Any, work: Work, width: int, cou
         whole = gradient(operator, scores[_PULL], width, coefs[_GRADIENT], status == _UNCHECKED)
         while True:
             cost = prox(penalty, coefs[TRIAL], _descend(work))
+            if ration(operator, penalty, coefs[_POINT], coefs[TRIAL]):
+                cost = prox(penalty, coefs[TRIAL], 0.0)
             forward(operator, coefs[TRIAL], width, scores[TRIAL])
             if _step_holds(loss, work):
                 break

@@ -14,7 +14,8 @@ from fastsolve.kernels.jit import by_type, jit
 from fastsolve.kernels.lanes import LANES, load_at, load_first, padded, store
 from fastsolve.kernels.linear import adjoint, forward
 from fastsolve.kernels.products import column_dots, eight_offsets, subtract_columns
-from fastsolve.kernels.vectors import copy, fill, on_cache_line, zeros
+from fastsolve.kernels.proximal.penalties import ELASTIC, Penalty
+from fastsolve.kernels.vectors import copy, fill, on_cache_line, take_largest, zeros
 
 _STARTS, _COLUMNS, _IS_HELD, _CHOSEN = range(4)  # rows of `Shortcut.indices`
 _HELD, _WAIT, _PERIOD = range(3)  # entries of `Shortcut.counts`
@@ -65,6 +66,33 @@ def _gradient(short: Shortcut, pull: Floats, width: int, out: Floats, whole: boo
     for slot in range(counts[_HELD]):
         out[short.indices[_COLUMNS, slot]] = short.amounts[slot]
     return False
+
+
+@by_type
+def ration(operator: Any, penalty: Any, point: Floats, trial: Floats) -> bool:
+    """Zero some of the coefficients that are new in `trial`, if they are many; say if it did."""
+    return False
+
+
+@ration.register(Shortcut)
+@jit("step")
+def _ration(short: Shortcut, penalty: Penalty, point: Floats, trial: Floats) -> bool:
+    """Early steps would use most columns, only to drop them again. The support may double."""
+    if penalty.kind != ELASTIC or penalty.groups.size or short.values.size == 0:
+        return False
+    sizes, support, new = short.amounts, 0, 0
+    for j in range(trial.size):
+        sizes[j] = abs(trial[j]) if point[j] == 0.0 else 0.0
+        support, new = support + (point[j] != 0.0), new + (sizes[j] > 0.0)
+    quota = max(support, 16 + trial.size // 32)
+    if new <= quota or 5 * (support + quota) * short.vector.size > 4 * short.values.size:
+        return False
+    fill(sizes[trial.size :], 0.0)
+    for _ in range(quota):
+        take_largest(sizes, trial.size)
+    for j in range(trial.size):
+        trial[j] = 0.0 if sizes[j] > 0.0 else trial[j]
+    return True
 
 
 @jit("step")
