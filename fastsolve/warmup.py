@@ -10,6 +10,7 @@ import fastsolve as fs
 
 
 def _calls() -> dict[str, Callable[[], Any]]:
+    from scipy.sparse import csc_array
     from scipy.sparse.linalg import aslinearoperator
 
     from fastsolve.studies.phase_transition import measure
@@ -25,6 +26,7 @@ def _calls() -> dict[str, Callable[[], Any]]:
         "lasso": lambda: (
             fs.lasso(A, y, 0.1),
             fs.lasso(tall, tall[:, 0], 0.1),
+            fs.lasso_path(csc_array(tall), tall[:, 0]),
             fs.lasso_path(tall.reshape(18, -1).repeat(2, axis=0), np.arange(36.0)),
             fs.lasso_batch(A, A, 0.1),
         ),

@@ -37,6 +37,7 @@ with event.install_recorder("numba:compile") as compiled:
             call(sparse.csr_array(matrix))
     rng = np.random.default_rng(0)
     fs.lasso_path(rng.random((50, 3000)), rng.random(50))
+    fs.lasso_path(sparse.csc_array(rng.random((9000, 9))), rng.random(9000))
     fs.logistic_path(rng.random((50, 3000)), rng.random(50) > 0.5)
 from fastsolve.kernels.lasso import batch, path, problem
 from fastsolve.kernels.proximal import loop

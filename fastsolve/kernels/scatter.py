@@ -86,6 +86,14 @@ def _add_products(
             accumulate_tile(panel, EACH_LANE, LANES, 0, length, (panel,), out, j, stride)
 
 
+@jit("step")
+def mirror(sums: Floats) -> None:
+    """Copy the lower triangle to the upper."""
+    for j in range(len(sums)):
+        for i in range(j):
+            sums[i, j] = sums[j, i]
+
+
 @jit("entry")
 def scatter_about_origin(
     design: Design, y: Floats, rows: Ints, weights: Floats, stop: StopFlag
@@ -115,7 +123,5 @@ def scatter_about_origin(
             for k in range(chosen.size):
                 store(panel, LANES * k, roots[k] * (load(panel, LANES * k) - load(origin, j)))
         _add_products(band, chosen.size, flat, sums.shape[1], design, rows[top + _BAND :][:_BAND])
-    for j in range(size):
-        for i in range(j):
-            sums[i, j] = sums[j, i]
+    mirror(sums[:size])
     return sums[:size, :size], origin[: size - 1]

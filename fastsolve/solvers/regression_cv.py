@@ -47,11 +47,12 @@ def _held_out_errors(
 
 
 def _fold_scatters(
-    regression: Regression, folds: list[Fold], weights: Floats, workers: int
+    regression: Regression, grid: Grid, folds: list[Fold], weights: Floats, workers: int
 ) -> list[Scatter]:
     """One scatter matrix for each fold, if X is tall and the folds share out its rows."""
     n, p = regression.matrix.shape
-    if not is_tall(regression) or len(folds) * p > n or any(f.train is not None for f in folds):
+    tall = is_tall(regression, grid.values.size)
+    if not tall or len(folds) * p > n or any(f.train is not None for f in folds):
         return []
     tested = np.bincount(np.concatenate([fold.test for fold in folds]), minlength=n)
     if (tested[weights > 0] != 1).any():
@@ -70,7 +71,7 @@ def _score_folds(
 ) -> tuple[Floats, Floats, Any, int]:
     """Return the penalties, the folds' scores, the refit's solution and the count unconverged."""
     p, brief = regression.design.n_columns, is_brief(regression.design, grid.values.size)
-    parts = _fold_scatters(regression, folds, weights, workers)
+    parts = _fold_scatters(regression, grid, folds, weights, workers)
 
     def start(_: None, stop: StopFlag) -> tuple[Route, Floats]:
         if parts:

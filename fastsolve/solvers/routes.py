@@ -6,6 +6,7 @@ import numpy as np
 
 from fastsolve import checks
 from fastsolve.arrays import Floats, Ints, StopFlag
+from fastsolve.kernels.design import SPARSE
 from fastsolve.kernels.lasso.batch import solve_one
 from fastsolve.kernels.lasso.problem import CORRELATION, L1, Problem
 from fastsolve.kernels.lasso.solutions import Solutions
@@ -43,10 +44,11 @@ class Route(NamedTuple):
 
 def prepared_unless_tall(regression: Regression, grid: Grid) -> Problem | None:
     """The problem as it is, or None if the scatter matrix is the cheaper way."""
-    if not is_tall(regression):
+    if not is_tall(regression, grid.values.size):
         return regression.prepared()
     p, passes = regression.design.n_columns, 4 + grid.values.size / 8
-    if grid.relative or p <= 30 * passes:  # a pass over X costs as much as 30 columns of scatter
+    # A pass over a dense X costs as much as 30 columns of scatter.
+    if grid.relative or p <= 30 * passes or regression.design.layout == SPARSE:
         return None
     problem = regression.prepared()
     with np.errstate(invalid="ignore"):
@@ -78,7 +80,7 @@ def _fit_directly(regression: Regression, alpha: float, effort: Effort, stop: St
 
 def fit_one(regression: Regression, alpha: Any, effort: Effort) -> Fit:
     def solve(alpha: float, stop: StopFlag) -> Fit | None:
-        if regression.classes is None and not is_tall(regression):
+        if regression.classes is None and not is_tall(regression, 1):
             return _fit_directly(regression, alpha, effort, stop)
         grid = Grid(np.array((alpha,)))
         solutions = route(regression, grid, default_workers(), stop).solve(

@@ -1,4 +1,4 @@
-"""Tall dense problems, compressed to as many rows as they have columns.
+"""Tall problems, compressed to as many rows as they have columns.
 
 If RᵀR is the scatter matrix of [X y], the columns of R pose the same regression. Forming it squares
 the condition number, so each answer is charged for that rounding; one that cannot afford the charge
@@ -6,9 +6,10 @@ is found again from X itself.
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from fastsolve.arrays import Floats, Ints, StopFlag
 from fastsolve.kernels.design import SPARSE
@@ -17,6 +18,7 @@ from fastsolve.kernels.lasso.path import solve_path
 from fastsolve.kernels.lasso.problem import INVERSE_NORM, L1, L2, LARGEST_VALUE, Model, Problem
 from fastsolve.kernels.lasso.solutions import CONVERGED, GAP, INTERCEPT, OBJECTIVE, Solutions
 from fastsolve.kernels.scatter import scatter_about_origin
+from fastsolve.kernels.sparse_scatter import sparse_scatter
 from fastsolve.parallel import one_blas_thread, parallel_map
 from fastsolve.solvers.regression import NOTHING, Effort, Regression, design_of, joined
 
@@ -24,9 +26,15 @@ _WELL_CONDITIONED = 1e-4  # the smallest pivot of R, for unit columns
 _FLOPS_PER_BLOCK = 3e8  # enough to be worth a thread
 
 
-def is_tall(regression: Regression) -> bool:
-    (n, p), dense = regression.matrix.shape, regression.design.layout != SPARSE
-    return regression.classes is None and dense and n >= 3 * p and n * p >= 50_000
+def is_tall(regression: Regression, penalties: int) -> bool:
+    """Whether compression may be the cheaper way to solve for so many penalties."""
+    (n, p), entries = regression.matrix.shape, regression.design.values.size
+    if regression.classes is not None or n < 3 * p or n * p < 50_000:
+        return False
+    if regression.design.layout != SPARSE:
+        return True
+    summing = 0.5 * entries**2 / n + 6 * (entries + 4 * n)  # rough nanoseconds
+    return bool(summing + 5e5 + (60 + 0.05 * p) * p**2 < (8 + penalties) * (entries + 8 * n))
 
 
 class Scatter(NamedTuple):
@@ -45,9 +53,13 @@ class Scatter(NamedTuple):
 
 def scatter(regression: Regression, rows: Ints, stop: StopFlag) -> Scatter:
     """Summarise `rows`, whose weights are positive."""
-    sums, origin = scatter_about_origin(
-        regression.design, regression.y, rows, regression.weights, stop
-    )
+    design, y, weights = regression.design, regression.y, regression.weights
+    if design.layout == SPARSE:
+        chosen = np.zeros(y.size)
+        chosen[rows] = weights[rows] if weights.size else 1.0
+        sums, origin = sparse_scatter(design, y, chosen, stop)
+    else:
+        sums, origin = scatter_about_origin(design, y, rows, weights, stop)
     with np.errstate(all="ignore"):  # `compress` deals with values that are not finite
         weight = sums[-1, -1]
         shift, covariance = sums[-1, :-1] / weight, sums[:-1, :-1] / weight
@@ -80,7 +92,7 @@ def whole_scatter(regression: Regression, workers: int, stop: StopFlag) -> Scatt
     """The scatter of all rows, summed over blocks that do not depend on `workers`."""
     rows, p = weighted_rows(regression), regression.design.n_columns
     blocks = int(max(1, min(rows.size * (p + 30) * p / _FLOPS_PER_BLOCK, rows.size / (32 * p), 16)))
-    blocks = 1 << blocks.bit_length() - 1
+    blocks = 1 if regression.design.layout == SPARSE else 1 << blocks.bit_length() - 1
     parts = parallel_map(
         lambda block, _: scatter(regression, block, stop),
         np.array_split(rows, blocks),
@@ -144,7 +156,10 @@ def _in_range(regression: Regression, summary: Scatter) -> bool:
         return False
     rows = weighted_rows(regression)
     for j in np.flatnonzero(variances < 1e-200):
-        column = (regression.matrix[:, j] if j < variances.size - 1 else regression.y)[rows]
+        column: Any = regression.matrix[:, j] if j < variances.size - 1 else regression.y
+        if sparse.issparse(column) and not column.nnz:
+            continue
+        column = (column.toarray().ravel() if sparse.issparse(column) else column)[rows]
         if column.min() != column.max() or 0 < abs(column[0]) < 1e-100:
             return False
     return True
