@@ -4,7 +4,6 @@ They are SciPy `LinearOperator`s on flattened arrays of any number of dimensions
 ``@``. `fastsolve.basis_pursuit` takes ``Pixels(mask) @ Wavelet(mask.shape)``, for one.
 """
 
-import itertools
 import math
 from typing import Any
 
@@ -14,10 +13,11 @@ from scipy.sparse.linalg import LinearOperator
 
 from fastsolve import checks
 from fastsolve.extras import require
+from fastsolve.kernels.filter_bank import apply_bank, wavelet_bank
 
 
-def _widened(x: Any) -> Any:
-    return np.asarray(x, np.result_type(x, np.float64))
+def _float_type(x: Any) -> type:
+    return complex if np.iscomplexobj(x) else float
 
 
 class Wavelet(LinearOperator):
@@ -48,49 +48,35 @@ class Wavelet(LinearOperator):
         taps = np.array(self.wavelet.dec_lo)
         if not self.wavelet.orthogonal or abs(taps @ taps - 1) > 1e-9:
             raise ValueError(f"wavelet must be orthogonal, and {wavelet!r} is not")
+        self._filters = tuple(self.wavelet.dec_lo[::-1]), tuple(self.wavelet.dec_hi[::-1])
         self.image_shape = sides
         self.padded_shape = tuple(side + -side % 2**self.levels * (side > 1) for side in sides)
         checks.require_memory(4 * math.prod(self.padded_shape), "image_shape")
         super().__init__(np.float64, (math.prod(sides), math.prod(self.padded_shape)))
 
-    def _bands(self, level: int) -> dict[str, tuple[slice, ...]]:
-        """Where each band of a level lies, with the coarse ones in the leading corner."""
-        bands = {}
-        for key in itertools.product("ad", repeat=len(self._axes)):
-            place = [slice(None)] * len(self.padded_shape)
-            for axis, kind in zip(self._axes, key, strict=True):
-                side = self.padded_shape[axis] >> level
-                place[axis] = slice(side) if kind == "a" else slice(side, 2 * side)
-            bands["".join(key)] = tuple(place)
-        return bands
+    def _transform(self, grid: Any, analysis: bool) -> Any:
+        """In place. Each level leaves its coarse band in the leading corner."""
+        parts = grid.itemsize // 8
+        for level in range(self.levels)[:: 1 if analysis else -1]:
+            corner = tuple(slice(max(side >> level, 1)) for side in self.padded_shape)
+            block = np.ascontiguousarray(grid[corner])
+            for axis in self._axes:
+                bank = wavelet_bank(self._filters, block.shape[axis], analysis)
+                apply_bank(
+                    bank, block.ravel().view(float), parts * math.prod(block.shape[axis + 1 :])
+                )
+            if level:
+                grid[corner] = block
+        return grid
 
     def _matvec(self, x: Any) -> Any:
-        pywt, grid, coarse = (
-            require("pywt", "imaging"),
-            _widened(x).reshape(self.padded_shape),
-            "a" * len(self._axes),
-        )
-        image = grid[self._bands(self.levels)[coarse]]
-        for level in range(self.levels if self._axes else 0, 0, -1):
-            bands = {key: grid[place] for key, place in self._bands(level).items()}
-            image = pywt.idwtn(bands | {coarse: image}, self.wavelet, "periodization", self._axes)
-        return image[tuple(map(slice, self.image_shape))].flatten()
+        grid = np.array(x, _float_type(x)).reshape(self.padded_shape)
+        return self._transform(grid, False)[tuple(map(slice, self.image_shape))].ravel()
 
     def _rmatvec(self, y: Any) -> Any:
-        if np.iscomplexobj(y):  # a part at a time needs half the memory
-            grid = self._rmatvec(y.real).astype(complex)
-            grid.imag = self._rmatvec(y.imag)
-            return grid
-        pywt, image = require("pywt", "imaging"), _widened(y).reshape(self.image_shape)
-        grid = np.zeros(self.padded_shape, image.dtype)
-        grid[tuple(map(slice, self.image_shape))] = image
-        image = grid
-        for level in range(1, self.levels + 1 if self._axes else 0):
-            bands = pywt.dwtn(image, self.wavelet, "periodization", self._axes)
-            for key, place in self._bands(level).items():
-                grid[place] = bands[key]
-            image = bands["a" * len(self._axes)]
-        return grid.ravel()
+        grid = np.zeros(self.padded_shape, _float_type(y))
+        grid[tuple(map(slice, self.image_shape))] = np.asarray(y).reshape(self.image_shape)
+        return self._transform(grid, True).ravel()
 
 
 class Pixels(LinearOperator):
@@ -107,7 +93,7 @@ class Pixels(LinearOperator):
         return x.ravel().take(self._kept)
 
     def _rmatvec(self, y: Any) -> Any:
-        image = np.zeros(self.shape[1], np.result_type(y, np.float64))
+        image = np.zeros(self.shape[1], _float_type(y))
         image[self._kept] = y.ravel()
         return image
 
@@ -122,7 +108,7 @@ class Fourier(LinearOperator):
 
     def _matvec(self, x: Any) -> Any:
         return self._pixels.matvec(
-            fft.fftn(_widened(x).reshape(self.image_shape), norm="ortho").ravel()
+            fft.fftn(np.asarray(x, _float_type(x)).reshape(self.image_shape), norm="ortho").ravel()
         )
 
     def _rmatvec(self, y: Any) -> Any:

@@ -13,6 +13,7 @@ def _calls() -> dict[str, Callable[[], Any]]:
     from scipy.sparse import csc_array
     from scipy.sparse.linalg import aslinearoperator
 
+    from fastsolve.kernels.filter_bank import apply_bank, wavelet_bank
     from fastsolve.studies.phase_transition import measure
 
     rng = np.random.default_rng(0)
@@ -40,7 +41,11 @@ def _calls() -> dict[str, Callable[[], Any]]:
             for unit in (1, 1j)
             for penalty in penalties
         ],
-        "basis_pursuit": lambda: (fs.basis_pursuit(A, y), fs.basis_pursuit(operator, y)),
+        "basis_pursuit": lambda: (
+            fs.basis_pursuit(A, y),
+            fs.basis_pursuit(operator, y),
+            apply_bank(wavelet_bank(((1.0, 1.0), (1.0, -1.0)), 2, True), np.ones(2), 1),
+        ),
         "graphical_lasso": lambda: fs.graphical_lasso(A @ A.T, 1.0),
         "completion": lambda: (
             fs.soft_impute(M, 1.0).fold_in(M),

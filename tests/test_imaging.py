@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+import pywt
 from numpy.testing import assert_allclose
 
 import fastsolve as fs
@@ -21,6 +22,17 @@ def test_adjoints_and_orthonormal_rows(shape, family):
         y, x = (rng.standard_normal(2 * size).view(complex) for size in A.shape)
         assert np.vdot(y, A @ x) == pytest.approx(np.vdot(A.H @ y, x), rel=1e-9)
         assert_allclose(A @ (A.H @ y), y, atol=1e-10)
+
+
+@pytest.mark.parametrize("shape", [(8,), (16, 40), (72, 8), (8, 16, 24)])
+@pytest.mark.parametrize("family", ["haar", "db2", "sym5", "coif3"])
+@pytest.mark.filterwarnings("ignore:Level value")
+def test_wavelets_match_pywavelets(shape, family):
+    image = np.random.default_rng(0).standard_normal((*shape, 2)) @ [1, 1j]
+    expected = pywt.coeffs_to_array(pywt.wavedecn(image, family, "periodization", 3))[0].ravel()
+    wavelet = Wavelet(shape, family, 3)
+    assert_allclose(wavelet.H @ image.ravel(), expected, atol=1e-12)
+    assert_allclose(wavelet @ expected.real, image.real.ravel(), atol=1e-10)
 
 
 def test_they_are_the_transforms_they_name():
