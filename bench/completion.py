@@ -38,7 +38,7 @@ def _noisy(M: Any, share: float) -> NoisyCase:
     return NoisyCase(M, alpha, fs.soft_impute(M, alpha).rank)
 
 
-def _synthetic(size: int, rank: int, entries: int, share: float) -> Callable[[int], NoisyCase]:
+def noisy_case(size: int, rank: int, entries: int, share: float) -> Callable[[int], NoisyCase]:
     return lambda seed: _noisy(
         problems.low_rank(size, size, rank, entries, seed=seed, noise=1)[0], share
     )
@@ -67,7 +67,7 @@ def _excess(case: NoisyCase) -> Callable[[np.ndarray], float]:
     )
 
 
-def _exact(size: int, rank: int, entries: int) -> Callable[[int], ExactCase]:
+def exact_case(size: int, rank: int, entries: int) -> Callable[[int], ExactCase]:
     return lambda seed: ExactCase(*problems.low_rank(size, size, rank, entries, seed=seed))
 
 
@@ -110,24 +110,24 @@ _SVT, _COMPLETE = (
 WORKLOADS = [
     Workload(key, title, target, make, ours, _distance, _PROPACK, 2e-4)
     for key, title, target, make, ours in [
-        ("svt", "SVT, 1000×1000, rank 10, 12% observed", 15, _exact(1000, 10, 119_400), _SVT),
+        ("svt", "SVT, 1000×1000, rank 10, 12% observed", 15, exact_case(1000, 10, 119_400), _SVT),
         (
             "svt-published",
             "SVT, the same, published step",
             None,
-            _exact(1000, 10, 119_400),
+            exact_case(1000, 10, 119_400),
             _exactly(lambda case, tol: fs.svt(case.M, **_published(case), tol=tol)),
         ),
-        ("complete", "Exact completion, the same", None, _exact(1000, 10, 119_400), _COMPLETE),
+        ("complete", "Exact completion, the same", None, exact_case(1000, 10, 119_400), _COMPLETE),
     ]
 ] + [
     Workload(
         f"impute-{key}", f"Soft-impute, {title}", target, make, _soft_impute, _excess, _SOFT_IMPUTE
     )
     for key, title, target, make in [
-        ("small", "30×30", None, _synthetic(30, 3, 500, 0.2)),
-        ("synthetic", "2000×2000, rank 10, 7.5% observed", 15, _synthetic(2000, 10, 300_000, 0.2)),
-        ("rank-50", "1000×1000, rank 50, 39% observed", None, _synthetic(1000, 50, 390_000, 0.1)),
+        ("small", "30×30", None, noisy_case(30, 3, 500, 0.2)),
+        ("synthetic", "2000×2000, rank 10, 7.5% observed", 15, noisy_case(2000, 10, 300_000, 0.2)),
+        ("rank-50", "1000×1000, rank 50, 39% observed", None, noisy_case(1000, 50, 390_000, 0.1)),
         ("movielens", "MovieLens", 5, _ratings("movielens_small")),
         ("jester", "Jester", None, _ratings("jester5k")),
     ]
@@ -158,16 +158,16 @@ def _recovery(case: ExactCase) -> Method:
 WORKLOADS += [
     Workload(key, key, None, make, ours, _distance, {}, 1e-5)
     for key, make, ours in [
-        ("svt-small", _exact(60, 2, 2400), _SVT),
-        ("complete-small", _exact(60, 2, 2400), _COMPLETE),
-        ("recovery-small", _exact(12, 2, 110), _recovery),
-        ("recovery-large", _exact(45, 3, 800), _recovery),
+        ("svt-small", exact_case(60, 2, 2400), _SVT),
+        ("complete-small", exact_case(60, 2, 2400), _COMPLETE),
+        ("recovery-small", exact_case(12, 2, 110), _recovery),
+        ("recovery-large", exact_case(45, 3, 800), _recovery),
     ]
 ] + [
     Workload(f"impute-{kind}-{size}", f"Soft-impute {kind}, {size}", None, make, ours, _excess, {})
     for kind, ours in (("path", _path), ("cv", _validation))
     for size, make in (
-        ("small", _synthetic(30, 3, 500, 0.2)),
-        ("large", _synthetic(600, 5, 60_000, 0.2)),
+        ("small", noisy_case(30, 3, 500, 0.2)),
+        ("large", noisy_case(600, 5, 60_000, 0.2)),
     )
 ]

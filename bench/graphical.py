@@ -40,7 +40,7 @@ def _scorer(case: GraphicalCase) -> Callable[[np.ndarray], float]:
     return error
 
 
-def _random_graph(p: int, n: int, alpha: float) -> Callable[[int], GraphicalCase]:
+def random_graph(p: int, n: int, alpha: float) -> Callable[[int], GraphicalCase]:
     return lambda seed: GraphicalCase(
         np.corrcoef(problems.graph_samples(n, p, seed=seed)[0].T), np.array([alpha])
     )
@@ -62,8 +62,8 @@ WORKLOADS = [
         patience=30.0,
     )
     for key, title, target, make, peers in [
-        ("100", ", p = 100", 2, _random_graph(100, 200, 0.15), PEERS),
-        ("1000", ", p = 1000", 3, _random_graph(1000, 500, 0.11), PEERS),
+        ("100", ", p = 100", 2, random_graph(100, 200, 0.15), PEERS),
+        ("1000", ", p = 1000", 3, random_graph(1000, 500, 0.11), PEERS),
         ("stocks", ", 452 stocks, alpha 0.1", 6, _stocks([0.1]), PEERS),
         (
             "path",
@@ -78,7 +78,7 @@ WORKLOADS = [
 
 def _tracked(size: str, p: int) -> list[Workload]:
     def make(seed: int) -> GraphicalCase:
-        return _random_graph(p, 3 * p, 0.0)(seed)._replace(alphas=np.geomspace(0.5, 0.1, 8))
+        return random_graph(p, 3 * p, 0.0)(seed)._replace(alphas=np.geomspace(0.5, 0.1, 8))
 
     def validation(case: GraphicalCase) -> Method:
         rows = problems.graph_samples(3 * p, p, seed=0)[0]

@@ -67,9 +67,9 @@ def _ours(solver: Any) -> Any:
     )
 
 
-def _gaussian(n: int, p: int, nonzeros: int) -> Any:
+def gaussian_case(n: int, p: int, nonzeros: int, **correlation: float) -> Any:
     def make(seed: int) -> LassoCase:
-        case = lasso.centred_case(problems.gaussian(n, p, nonzeros, seed=seed), 0.05)
+        case = lasso.centred_case(problems.gaussian(n, p, nonzeros, seed=seed, **correlation), 0.05)
         return case._replace(X=np.ascontiguousarray(case.X))
 
     return make
@@ -80,8 +80,8 @@ _PEERS = {"modopt": local(_modopt, _ITERATIONS), "PyLops": local(_pylops, _ITERA
 WORKLOADS = [
     Workload(key, title, target, make, _ours(solver), lasso.scorer, _PEERS)
     for key, title, target, make, solver in [
-        ("fista-small", "FISTA, 100×300", 4, _gaussian(100, 300, 10), fs.fista),
-        ("fista-large", "FISTA, 800×3000", 2, _gaussian(800, 3000, 80), fs.fista),
+        ("fista-small", "FISTA, 100×300", 4, gaussian_case(100, 300, 10), fs.fista),
+        ("fista-large", "FISTA, 800×3000", 2, gaussian_case(800, 3000, 80), fs.fista),
     ]
 ]
 
@@ -97,7 +97,13 @@ def _ball(case: LassoCase) -> Method:
 
 WORKLOADS += [
     Workload(
-        f"{key}-{size}", f"{title}, {n}×{p}", None, _gaussian(n, p, n // 10), ours, lasso.scorer, {}
+        f"{key}-{size}",
+        f"{title}, {n}×{p}",
+        None,
+        gaussian_case(n, p, n // 10),
+        ours,
+        lasso.scorer,
+        {},
     )
     for key, title, ours in [("ista", "ISTA", _ours(fs.ista)), ("ball", "L1-ball LASSO", _ball)]
     for size, n, p in [("small", 100, 300), ("large", 800, 3000)]

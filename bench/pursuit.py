@@ -17,7 +17,7 @@ class PursuitCase(NamedTuple):
     truth: np.ndarray | None  # if it is the solution
 
 
-def _gaussian(n: int, p: int, nonzeros: int) -> Callable[[int], PursuitCase]:
+def gaussian_case(n: int, p: int, nonzeros: int) -> Callable[[int], PursuitCase]:
     def make(seed: int) -> PursuitCase:
         rng = np.random.default_rng(seed)
         A = rng.standard_normal((n, p)) / np.sqrt(n)
@@ -116,8 +116,8 @@ WORKLOADS = [
         tol=accuracy if accuracy > 1e-6 else 1e-7,
     )
     for key, title, target, make, peers, accuracy in [
-        ("small", "40×100", None, _gaussian(40, 100, 5), _ON_MATRICES, 1e-6),
-        ("matrix", "350×1000, 70 nonzeros", 4, _gaussian(350, 1000, 70), _ON_MATRICES, 1e-6),
+        ("small", "40×100", None, gaussian_case(40, 100, 5), _ON_MATRICES, 1e-6),
+        ("matrix", "350×1000, 70 nonzeros", 4, gaussian_case(350, 1000, 70), _ON_MATRICES, 1e-6),
         ("pixels", "256×496 image from pixels", 2, _image(False), _SPGL1, 1e-3),
         ("fourier", "256×496 image from Fourier samples", 2, _image(True), _SPGL1, 1e-3),
         ("sparse-image", "exactly sparse 256×256 image", None, _image(True, 0.03), _SPGL1, 1e-6),

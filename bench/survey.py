@@ -8,15 +8,21 @@ import numpy as np
 from scipy import sparse
 
 import fastsolve as fs
-from bench import graphical, lasso, logistic, problems
+from bench import completion, graphical, lasso, logistic, problems, proximal, pursuit
 from bench.peers.lasso import PEERS, LassoCase
 from bench.problems import gaussian, real_regression
-from bench.references.regression import ElasticNet
+from bench.references.regression import ElasticNet, basis_pursuit
 from bench.workload import Method, Workload
 
 _PATH = np.geomspace(1, 0.01, 100)
-# On these, the other peers take minutes.
-_PEERS_FOR = {"weak": ("LARS",), "square": ("glmnet", "adelie"), "huge": ("glmnet", "adelie")}
+_DENSE = "LARS", "glmnet", "adelie", "scikit-learn", "pycasso", "celer"
+# On these, the other peers take minutes, or no sparse input.
+_PEERS_FOR = {
+    "weak": ("LARS",),
+    "square": ("adelie", "glmnet"),
+    "huge": ("adelie", "glmnet", "LARS"),
+    **dict.fromkeys(("news", "news-csr", "tall-sparse"), ("glmnet", "adelie")),
+}
 
 
 def _peers(*names: str) -> dict[str, Any]:
@@ -93,17 +99,35 @@ def _text(n: int, p: int, entries: int) -> Callable[[int], LassoCase]:
     return lambda seed: lasso.centred_case(problems.text(n, p, entries, seed=seed), _PATH)
 
 
+def _estimator(_: LassoCase) -> Method:
+    from fastsolve.estimators import Lasso
+
+    return Method(lambda case, tol: Lasso(case.alphas.item(), tol=tol).fit(case.X, case.y).coef_)
+
+
+def _compiled(_: LassoCase) -> Method:
+    import numba
+
+    from fastsolve import compiled
+
+    solve = numba.njit(lambda X, y, alpha, tol: compiled.lasso(X, y, alpha, tol=tol).coef)
+    return Method(lambda case, tol: solve(case.X, case.y, case.alphas.item(), tol))
+
+
+def _unrecoverable(seed: int) -> pursuit.PursuitCase:
+    case = pursuit.gaussian_case(200, 600, 120)(seed)
+    return case._replace(truth=basis_pursuit(case.A, case.y))
+
+
+def _like(family: Any, model: str, key: str, title: str, make: Any) -> Workload:
+    """A workload of the main race, on another input."""
+    [workload] = (one for one in family.WORKLOADS if one.key == model)
+    return dataclasses.replace(workload, key=key, title=title, make=make, target=None)
+
+
 WORKLOADS = (
     [
-        Workload(
-            key,
-            title,
-            None,
-            make,
-            ours,
-            lasso.scorer,
-            _peers(*_PEERS_FOR.get(key, ("glmnet", "adelie", "scikit-learn"))),
-        )
+        Workload(key, title, None, make, ours, lasso.scorer, _peers(*_PEERS_FOR.get(key, _DENSE)))
         for key, title, make, ours in [
             ("crime", "LASSO path, crime", _real("crime"), _PLAIN),
             ("riboflavin", "LASSO path, riboflavin", _real("riboflavin"), _PLAIN),
@@ -123,6 +147,8 @@ WORKLOADS = (
                 _PLAIN,
             ),
             ("strong", "LASSO, 300×2000, alpha at 0.9", lambda seed: _medium(seed, 0.9), _PLAIN),
+            ("estimator", "`Lasso.fit`, 300×2000", lambda seed: _medium(seed, 0.1), _estimator),
+            ("compiled", "`compiled.lasso`, 80×60", _shaped(80, 60, 0.05), _compiled),
             ("minute", "LASSO path, 10×5", _shaped(10, 5), _PLAIN),
             ("square", "LASSO path, 2000×2000", _shaped(2000, 2000), _PLAIN),
             (
@@ -175,11 +201,12 @@ WORKLOADS = (
         }.items()
     ]
     + [
-        dataclasses.replace(
-            graphical.WORKLOADS[3],
-            key=f"graph-{key.split()[-1]}",
-            title=f"Graphical lasso, {key}",
-            make=lambda _, S=S, alpha=alpha: graphical.GraphicalCase(S(), np.array([alpha])),
+        _like(
+            graphical,
+            "graphical-path",
+            f"graph-{key.split()[-1]}",
+            f"Graphical lasso, {key}",
+            lambda _, S=S, alpha=alpha: graphical.GraphicalCase(S(), np.array([alpha])),
         )
         for key, S, alpha in [
             (
@@ -191,6 +218,74 @@ WORKLOADS = (
             ),
             ("300 genes", lambda: np.corrcoef(real_regression("riboflavin")[0][:, :300].T), 0.3),
             ("stocks, alpha 0.6", problems.stock_correlations, 0.6),
+        ]
+    ]
+    + [
+        _like(*row)
+        for row in [
+            (
+                graphical,
+                "graphical-path",
+                "graph-3000",
+                "Graphical lasso, p = 3000",
+                graphical.random_graph(3000, 1000, 0.1),
+            ),
+            (
+                logistic,
+                "logistic-small",
+                "logistic-tall",
+                "Logistic, 50000×100, alpha at 0.001",
+                lambda seed: logistic.labelled_case(gaussian(50_000, 100, 50, seed=seed), 1e-3),
+            ),
+            (
+                proximal,
+                "fista-large",
+                "fista-chain",
+                "FISTA, 400×1500, correlation 0.7",
+                proximal.gaussian_case(400, 1500, 40, chain=0.7),
+            ),
+            (
+                proximal,
+                "fista-large",
+                "fista-tall",
+                "FISTA, 3000×400",
+                proximal.gaussian_case(3000, 400, 100),
+            ),
+            (
+                pursuit,
+                "pursuit-matrix",
+                "pursuit-dense",
+                "Basis pursuit, 200×600, beyond recovery",
+                _unrecoverable,
+            ),
+            (
+                pursuit,
+                "pursuit-matrix",
+                "pursuit-large",
+                "Basis pursuit, 800×2500, 150 nonzeros",
+                pursuit.gaussian_case(800, 2500, 150),
+            ),
+            (
+                completion,
+                "impute-small",
+                "impute-weak",
+                "Soft-impute, 300×300, alpha at 0.05",
+                completion.noisy_case(300, 5, 30_000, 0.05),
+            ),
+            (
+                completion,
+                "impute-small",
+                "impute-sparse",
+                "Soft-impute, 6000×6000, 1% observed",
+                completion.noisy_case(6000, 3, 360_000, 0.4),
+            ),
+            (
+                completion,
+                "svt",
+                "svt-200",
+                "SVT, 200×200, rank 5, 35% observed",
+                completion.exact_case(200, 5, 14_000),
+            ),
         ]
     ]
 )
