@@ -77,8 +77,9 @@ def ration(operator: Any, penalty: Any, point: Floats, trial: Floats) -> bool:
 @ration.register(Shortcut)
 @jit("step")
 def _ration(short: Shortcut, penalty: Penalty, point: Floats, trial: Floats) -> bool:
-    """Early steps would use most columns, only to drop them again. The support may double."""
-    if penalty.kind != ELASTIC or penalty.groups.size or short.values.size == 0:
+    """Early steps would use most of a wide A, only to drop it again. The support may double."""
+    wide = short.design.n_rows < trial.size
+    if penalty.kind != ELASTIC or penalty.groups.size or short.values.size == 0 or not wide:
         return False
     sizes, support, new = short.amounts, 0, 0
     for j in range(trial.size):
