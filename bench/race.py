@@ -17,8 +17,8 @@ from bench.catalogue import SURVEY, WORKLOADS
 from bench.problems import MissingDataError
 from bench.report import Finish, Row
 from bench.workload import DEFAULT_TOL, Entrant, NotInstalledError, Workload, local, median_seconds
+from fastsolve.parallel import thread_variables
 
-_THREAD_VARIABLES = ("OMP", "OPENBLAS", "MKL", "NUMBA")
 _LONG = 2.0  # seconds; workloads whose fastest peer takes longer are raced on one thread only
 _WARM_UP = 0.25  # seconds that a first call may take before they count against it
 
@@ -77,7 +77,7 @@ def _race_here(options: argparse.Namespace) -> None:
 
 def _race_with_threads(threads: int, earlier: list[Row]) -> list[Row]:
     """Libraries read their thread counts as they load, so each count gets its own process."""
-    environment = os.environ | {f"{name}_NUM_THREADS": str(threads) for name in _THREAD_VARIABLES}
+    environment = os.environ | thread_variables(threads)
     for name in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):  # they would slow the peers
         environment.pop(name, None)
     print(f"{threads} thread(s)", file=sys.stderr)

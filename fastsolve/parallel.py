@@ -35,6 +35,11 @@ def default_workers() -> int:
     return 1 if _in_sweep.get() else int(numba.config.NUMBA_NUM_THREADS)
 
 
+def thread_variables(count: int) -> dict[str, str]:
+    """The environment that holds a new process's libraries to `count` threads."""
+    return {f"{name}_NUM_THREADS": str(count) for name in ("OMP", "OPENBLAS", "MKL", "NUMBA")}
+
+
 def parallel_map(
     task: Callable[[Item, StopFlag], Result], items: Sequence[Item], workers: int, brief: bool
 ) -> list[Result]:

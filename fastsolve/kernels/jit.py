@@ -8,7 +8,9 @@ from pathlib import Path
 from typing import Any, Literal, TypeVar, cast
 
 import numba
+from numba.core.caching import FunctionCache
 from numba.core.registry import CPUDispatcher
+from numba.core.runtime import rtsys
 from numba.core.typing.templates import AbstractTemplate, infer_global, make_concrete_template
 from numba.extending import lower_builtin
 
@@ -39,6 +41,14 @@ def _digest() -> str:
 
 
 _DIGEST = _digest()
+
+
+class _Cache(FunctionCache):
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        """Numba's own would first import its whole compiler, which takes a third of a second."""
+        rtsys.initialize(context)
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(signature, context)
 
 
 class _Kernel(CPUDispatcher):
@@ -93,7 +103,7 @@ def _compiled(function: Any, role: str) -> Any:
     kernel.__class__ = _CLASSES.get(role, _Step)
     if isinstance(kernel, _Entry):
         with contextlib.suppress(RuntimeError):  # no writable folder: compile in memory
-            kernel.enable_caching()
+            kernel._cache = _Cache(function)
     return kernel
 
 

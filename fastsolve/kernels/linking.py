@@ -18,8 +18,8 @@ from numba.core.compiler import Compiler
 from numba.core.typed_passes import NativeLowering, NopythonRewrites
 from numba.core.untyped_passes import InlineClosureLikes
 
+from fastsolve.kernels.boxing import DirectResults
 from fastsolve.kernels.indexing import PlainLowering
-from fastsolve.kernels.results import DirectResults
 
 
 class _LinkOnlyLibrary(JITCodeLibrary):

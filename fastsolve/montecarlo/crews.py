@@ -11,11 +11,9 @@ from typing import Any, NamedTuple
 
 from fastsolve import checks
 from fastsolve.montecarlo.trials import Parcel, install, work
+from fastsolve.parallel import thread_variables
 
-_ONE_THREAD = {f"{name}_NUM_THREADS": "1" for name in ("OMP", "OPENBLAS", "MKL", "NUMBA")}
 _GRACE = 0.05  # seconds that a sweep runs before other processes are worth starting
-
-
 _IDLE = 20.0  # seconds after which an idle process ends, as it must if its parent was killed
 
 
@@ -61,7 +59,7 @@ class _Processes:
                 initializer=install,
                 initargs=(self._job,),
                 timeout=_IDLE,
-                env=_ONE_THREAD,
+                env=thread_variables(1),
             )
             self._ready = self.submit([], 0.0)
         return 2 * self._count if self._pool and self._ready.done() and self._ready.result() else 0

@@ -8,7 +8,7 @@ import numpy as np
 from fastsolve import checks
 from fastsolve.arrays import StopFlag
 from fastsolve.kernels.constrained import L1_BOUND, RESIDUAL_BOUND, Constraint, solve_constrained
-from fastsolve.kernels.lasso.problem import prepare
+from fastsolve.kernels.lasso.problem import Problem
 from fastsolve.kernels.proximal.loop import RESTARTED
 from fastsolve.parallel import parallel_map
 from fastsolve.results import warn_unconverged
@@ -16,7 +16,7 @@ from fastsolve.solvers.fits import Fit
 from fastsolve.solvers.operators import Operator, as_floats
 from fastsolve.solvers.penalties import L1, L1Ball, Layout
 from fastsolve.solvers.proximal import Schedule, check_values, minimise
-from fastsolve.solvers.regression import NOTHING, check_model, design_of, is_brief, refuse_values
+from fastsolve.solvers.regression import is_brief, plain_problem
 from fastsolve.solvers.splitting import Norm, minimise_norm, refuse_bound
 
 
@@ -35,14 +35,11 @@ def _needs_products(A: Any, y: Any) -> bool:
 
 
 def _on_engine(A: Any, y: Any, constraint: Constraint, max_iter: int, names: Any) -> Fit:
-    def solve(_: None, stop: StopFlag) -> Any:
-        problem, valid = prepare(design, y, NOTHING, check_model(0, 1.0, None, False, False, False))
-        if not valid:
-            refuse_values(A, y, "y", "A")
+    def solve(problem: Problem, stop: StopFlag) -> Any:
         return solve_constrained(problem, y, constraint, max_iter, stop)
 
-    design = design_of(A)
-    [(found, n_iter)] = parallel_map(solve, [None], 1, is_brief(design))
+    problem = plain_problem(A, y, False)
+    [(found, n_iter)] = parallel_map(solve, [problem], 1, is_brief(problem.design))
     if found.hopeless:
         refuse_bound(constraint.level, found.residual)
     return Fit(

@@ -9,7 +9,7 @@ import numpy as np
 from fastsolve import checks
 from fastsolve.arrays import Floats
 from fastsolve.kernels.design import SPARSE, Design
-from fastsolve.kernels.lasso.problem import INVERSE_NORM, prepare
+from fastsolve.kernels.lasso.problem import INVERSE_NORM
 from fastsolve.kernels.linear import forward
 from fastsolve.kernels.proximal import loop, losses
 from fastsolve.kernels.proximal.penalties import ELASTIC, Penalty, group_norms
@@ -18,7 +18,7 @@ from fastsolve.results import warn_unconverged
 from fastsolve.solvers.fits import Fit
 from fastsolve.solvers.operators import Operator, as_floats
 from fastsolve.solvers.penalties import Layout, kernel_penalty
-from fastsolve.solvers.regression import NOTHING, check_model, design_of, refuse_values
+from fastsolve.solvers.regression import NOTHING, plain_problem
 from fastsolve.solvers.separation import SEPARABLE
 
 _LOSSES = ("squared", "logistic", "squared_hinge", "multinomial")  # in the kernel's order
@@ -72,13 +72,8 @@ def _operator(A: Any, target: Floats, layout: Layout, centred: bool) -> tuple[An
     if checks.is_operator(A) or layout.parts > 1:
         operator = Operator(A, layout.parts > 1)
         return operator, np.array([1.0 / operator.column_scale if operator.column_scale else 0.0])
-    design, sample = design_of(A), np.abs(target.reshape(len(target), -1)).max(axis=1)
-    problem, valid = prepare(
-        design, sample, NOTHING, check_model(0, 1.0, None, centred, False, False)
-    )
-    if not valid:
-        refuse_values(A, sample, "y", "A")
-    return design, np.repeat(problem.table[INVERSE_NORM, : design.n_columns], target[0].size)
+    problem = plain_problem(A, np.abs(target.reshape(len(target), -1)).max(axis=1), centred)
+    return problem.design, np.repeat(problem.table[INVERSE_NORM, : A.shape[1]], target[0].size)
 
 
 def _iterate(

@@ -30,10 +30,7 @@ from fastsolve.kernels.lasso.solutions import (
     OBJECTIVE,
     Solutions,
 )
-from fastsolve.kernels.logistic.path import solve_logistic_path
-from fastsolve.solvers import smooth_logistic
 from fastsolve.solvers.fits import Fit, Path
-from fastsolve.solvers.separation import ENORMOUS, SEPARABLE, is_separable
 
 NOTHING: Floats = np.empty(0)
 BRIEF = 100_000  # entries of X up to which a solve is over before Ctrl-C could be missed
@@ -143,45 +140,14 @@ class Regression(NamedTuple):
     weights: Floats
     model: Model
     names: tuple[Any, ...] | None = None
-    classes: Any = (
-        None  # of a logistic regression, whose y is −½ for the first and ½ for the second
-    )
+    classes: Any = None  # if logistic; y is then −½ for the first and ½ for the second
 
     def solve(self, problem: Problem, alphas: Floats, effort: Effort, stop: StopFlag) -> Solutions:
         if self.classes is None:
             return solve_path(problem, alphas, *effort, stop)
-        if (
-            alphas.size == 1
-            and not effort.init.size
-            and smooth_logistic.applies(problem, alphas[0])
-        ):
-            quick = smooth_logistic.solve(
-                self.matrix, self.y, problem, alphas[0], effort.tol, effort.max_iter, stop
-            )
-            if quick is not None:
-                return quick
-        solutions, separable = solve_logistic_path(problem, alphas, *effort, stop)
-        if separable or (not stop[0] and self._separated(problem, alphas[-1], solutions)):
-            raise ValueError(SEPARABLE)
-        return solutions
+        from fastsolve.solvers.logistic_engine import solve_logistic  # no LASSO should import it
 
-    def _separated(self, problem: Problem, alpha: float, solutions: Solutions) -> bool:
-        table = problem.table[:, : self.design.n_columns]
-        used = np.flatnonzero(table[INVERSE_NORM])
-        free = used[alpha * (table[L1, used] + table[L2, used]) == 0]
-        if not free.size:
-            return False
-        scores = (
-            self.matrix @ coefficients(solutions, table.shape[1])[[-1]].toarray()[0]
-            + solutions.report[-1, INTERCEPT]
-        )
-        if np.abs(scores).max() < ENORMOUS:
-            return False
-        rows = np.flatnonzero(self.weights) if self.weights.size else slice(None)
-        columns = self.matrix[:, free][rows]
-        return is_separable(
-            columns, 2 * self.y[rows], scores[rows], problem.centred, problem.positive
-        )
+        return solve_logistic(self, problem, alphas, effort, stop)
 
     def as_fit(self, solutions: Solutions) -> Fit:
         """The only solution in `solutions`."""
@@ -192,10 +158,10 @@ class Regression(NamedTuple):
             coef, intercept, objective, gap, int(n_iter), converged == 1.0, self.names, self.classes
         )
 
-    def prepared(self) -> Problem:
+    def prepared(self, name: str = "X") -> Problem:
         problem, valid = prepare(self.design, self.y, self.weights, self.model)
         if not valid:
-            refuse_values(self.matrix, self.y, "y")
+            refuse_values(self.matrix, self.y, "y", name)
         return problem
 
     def alpha_max(self, problem: Problem, effort: Effort, stop: StopFlag) -> float:
@@ -247,6 +213,12 @@ def check_regression(
         checks.require_finite(target, "y")
     model = check_model(p, l1_ratio, penalty_weight, fit_intercept, standardize, positive)
     return Regression(matrix, design, target, weights, model, checks.column_names(X), classes)
+
+
+def plain_problem(A: Matrix, y: Floats, centred: bool) -> Problem:
+    """A LASSO on the checked matrix A, with no options."""
+    model = check_model(0, 1.0, None, centred, False, False)
+    return Regression(A, design_of(A), y, NOTHING, model).prepared("A")
 
 
 def coefficients(solutions: Solutions, p: int) -> sparse.csr_array:
