@@ -53,7 +53,7 @@ def products_never_hide_a_violation(seed):
     duals[:, 0] = A[:, np.argmax(inverse)]  # the largest product that there can be
     exact, l1 = A.T @ duals, problem.table[L1, :p, None]
     alphas = np.quantile(np.abs(exact) / l1, 0.99, axis=0)
-    screen, spread = empty_screen(padded(p), sketch_size(problem.design)), np.empty(8 * padded(n))
+    screen, spread = empty_screen(padded(p), sketch_size(problem, 1)), np.empty(8 * padded(n))
     screen.slots[:] = -1
     correlate_sketch(problem, screen, duals.ravel(), alphas, spread, False)
     found = screen.products.reshape(-1, LANES)[:p] * inverse

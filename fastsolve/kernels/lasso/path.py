@@ -295,7 +295,10 @@ def follow_path(
         no_columns(design.layout == SPARSE, problem.centred, problem.root_weights),
         empty_factor(0),
     )
-    n, screen = columns.length, empty_screen(problem.table.shape[1], sketch_size(design))
+    n, screen = (
+        columns.length,
+        empty_screen(problem.table.shape[1], sketch_size(problem, alphas.size)),
+    )
     vectors = zeros(3 * (n + LANES)).reshape((3, n + LANES))
     ws = working_set(0, vectors, zeros(LANES * max(n, padded(design.n_rows))))
     job = Job(

@@ -33,6 +33,7 @@ from fastsolve.kernels.vectors import fill
 
 _SCALE = 32_000.0
 _FEWEST_ENTRIES, _MOST_ROWS = 100_000, 20_000  # on more rows, the rounding leaves too much in doubt
+_SMALL = 8_000_000  # entries, whose sketch takes 16 MB
 
 
 @jit("inline")
@@ -41,11 +42,13 @@ def _words(design: Design) -> int:
 
 
 @jit("inline")
-def sketch_size(design: Design) -> int:
+def sketch_size(problem: Problem, penalties: int) -> int:
     """Room for the columns, then a bundle of duals; 0 if the design is not worth a sketch."""
-    n, p = design.n_rows, design.n_columns
+    design, n, p = problem.design, problem.design.n_rows, problem.design.n_columns
+    # Folds and batches run side by side, and their sketches together could outgrow X.
+    affordable = n * p <= _SMALL or (penalties > LANES and problem.rows.size == n)
     suits = design.layout != SPARSE and n * p >= _FEWEST_ENTRIES and 16 <= n <= min(_MOST_ROWS, p)
-    return (_words(design) * (padded(p) + LANES) + 2 * LANES) * suits
+    return (_words(design) * (padded(p) + LANES) + 2 * LANES) * (suits and affordable)
 
 
 @jit("inline")
