@@ -115,7 +115,7 @@ def design_of(matrix: Matrix) -> Design:
 
 def is_brief(design: Design, penalties: int = 1) -> bool:
     """Whether a solve is over before Ctrl-C could be missed. If so, it needs no thread."""
-    work = design.values.size * (1 + penalties // 200)
+    work = design.values.size * (1 + penalties // 50)
     if design.layout == SPARSE:
         return work <= BRIEF
     return work * max(min(design.n_rows, design.n_columns), 100) <= _BRIEF_PRODUCTS

@@ -51,8 +51,10 @@ def _fold_scatters(
 ) -> list[Scatter]:
     """One scatter matrix for each fold, if X is tall and the folds share out its rows."""
     n, p = regression.matrix.shape
-    tall = is_tall(regression, grid.values.size)
-    if not tall or len(folds) * p > n or any(f.train is not None for f in folds):
+    small = len(folds) * p * p <= regression.design.values.size + 8 * n
+    if not (small and is_tall(regression, grid.values.size)):
+        return []
+    if any(fold.train is not None for fold in folds):
         return []
     tested = np.bincount(np.concatenate([fold.test for fold in folds]), minlength=n)
     if (tested[weights > 0] != 1).any():
