@@ -287,3 +287,13 @@ def test_recovery_refuses_what_has_no_answer():
         fs.low_rank_recovery(np.ones((2, 4)), [1, 3], (2, 2))
     with pytest.raises(ValueError, match="shape"):
         fs.low_rank_recovery(np.ones((2, 4)), [1, 1], (2, 3))
+
+
+@pytest.mark.parametrize(("size", "rank", "count", "seed"), [(12, 2, 90, 87), (8, 1, 14, 78)])
+def test_exact_completion_converges_after_its_misfit_has_plateaued(size, rank, count, seed):
+    rng = np.random.default_rng(seed)
+    truth = rng.standard_normal((size, rank)) @ rng.standard_normal((rank, size))
+    seen = rng.permutation(size * size).reshape(size, size) < count
+    fit = fs.complete(np.where(seen, truth, np.nan))
+    assert fit.converged and fit.objective <= np.linalg.norm(truth, "nuc") * (1 + 1e-5)
+    assert np.linalg.norm((fit.to_dense() - truth)[seen]) <= 1e-6 * np.linalg.norm(truth[seen])

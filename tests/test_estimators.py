@@ -97,6 +97,7 @@ def test_graphical_estimators_match(centred):
     )
 
 
+@pytest.mark.filterwarnings("ignore:'C' was deprecated")  # scikit-learn 1.9 has no other spelling
 def test_logistic_regression_matches():
     X, y = classes(120, 10)
     found = ours.SparseLogisticRegression(0.02, l1_ratio=0, class_weight="balanced", tol=1e-10).fit(

@@ -67,12 +67,12 @@ def method_of_multipliers(sampling: Sampling, limits: Limits, tau: float = math.
                 break
             review, rest = state.solve(values + added, alpha, ready_to_update, limits.max_iter)
         # A smaller penalty hastens the multiplier, but makes each solve harder.
-        shrink = (
-            0.3
-            if misfit > 0.4 * last and misfit > 0.1 * tol * scale and alpha > 1e-9 * top
-            else 1.0
-        )
-        added, alpha, last = shrink * review.residual, shrink * alpha, misfit
+        factor = 1.0
+        if misfit > max(0.4 * last, 0.5 * tol * scale) and alpha > 1e-9 * top:
+            factor = 0.3
+        elif misfit <= 0.3 * tol * scale and alpha < 0.01 * top:  # only the gap is left to close
+            factor = 3.0
+        added, alpha, last = factor * review.residual, factor * alpha, misfit
     figures = sampling.scale * objective(), sampling.scale * max(errors(review, rest)[0], 0.0)
     return as_low_rank(
         sampling,
