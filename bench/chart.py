@@ -10,11 +10,7 @@ DOCS = Path(__file__).parents[1] / "docs"
 def main() -> None:
     table = (DOCS / "benchmark-results.md").read_text(encoding="utf-8").split("##")[1]
     rows = [line.split(" | ") for line in table.splitlines() if "x** |" in line]
-    bars = sorted(
-        (float(row[4].strip("*x")), row[0][2:].rstrip(" †"), row[1])
-        for row in rows
-        if row[5] != "–"
-    )
+    bars = sorted((float(row[4].strip("*x")), row[0][2:], row[1]) for row in rows if row[5] != "–")
     figure = Figure(figsize=(9, 1 + 0.26 * len(bars)), layout="constrained")
     ax = figure.subplots()
     drawn = ax.barh([title for _, title, _ in bars], [ratio - 1 for ratio, _, _ in bars], left=1)

@@ -31,14 +31,13 @@ _PEERS = {
 
 
 def seconds(call: str, cold: bool = False) -> float:
-    """With an empty cache if `cold`; otherwise the least of three runs."""
-    with tempfile.TemporaryDirectory() as empty:
-        environment, times = os.environ | ({"NUMBA_CACHE_DIR": empty} if cold else {}), []
-        for _ in range(1 if cold else 3):
-            start = time.perf_counter()
-            subprocess.run(
-                [sys.executable, "-P", "-c", f"{_DATA}; {call}"], env=environment, check=True
-            )
+    """The least of three runs; or of two with an empty cache, if `cold`."""
+    times = []
+    for _ in range(2 if cold else 3):
+        with tempfile.TemporaryDirectory() as empty:
+            environment = os.environ | ({"NUMBA_CACHE_DIR": empty} if cold else {})
+            command, start = [sys.executable, "-P", "-c", f"{_DATA}; {call}"], time.perf_counter()
+            subprocess.run(command, env=environment, check=True)
             times.append(time.perf_counter() - start)
     return min(times)
 

@@ -21,6 +21,8 @@ from numba.core.untyped_passes import InlineClosureLikes
 from fastsolve.kernels.boxing import DirectResults
 from fastsolve.kernels.indexing import PlainLowering
 
+_MOST_BLOCKS = 120  # inlining a larger function gains nothing, and has it optimised over again
+
 
 class _LinkOnlyLibrary(JITCodeLibrary):
     def _optimize_functions(self, module: Any) -> None:
@@ -53,6 +55,9 @@ class _RootLibrary(JITCodeLibrary):
                 and function.linkage.name == "linkonce_odr"
             ):
                 function.linkage = "internal"
+                merged = b"alwaysinline" in b" ".join(function.attributes)
+                if sum(1 for _ in function.blocks) > _MOST_BLOCKS and not merged:
+                    function.add_function_attribute("noinline")
         # The hot loops are unrolled by hand; unrolling all the others would double the time.
         options = binding.create_pipeline_tuning_options(speed_level=2)
         options.loop_unrolling, options.loop_vectorization, options.slp_vectorization = (
