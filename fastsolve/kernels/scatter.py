@@ -9,13 +9,14 @@ from fastsolve.kernels.lanes import (
     LANES,
     accumulate_tile,
     load,
+    load_at,
     load_first,
     padded,
     prefetch,
     splat,
     store,
 )
-from fastsolve.kernels.products import EACH_LANE
+from fastsolve.kernels.products import EACH_LANE, eight_offsets
 from fastsolve.kernels.stop import stop_requested
 from fastsolve.kernels.vectors import zeros
 
@@ -32,11 +33,12 @@ def _pack(design: Design, y: Floats, rows: Ints, band: Floats) -> None:
                 prefetch(values, rows[min(k + 2, rows.size - 1)] * p + j)
                 store(band, j * _BAND + LANES * k, load_first(values, rows[k] * p + j, p - j))
     else:
-        for j in range(p):
-            source, target = values[j * design.n_rows :], band[(j & -LANES) * _BAND + j % LANES :]
+        for j in range(0, p, LANES):
+            at = eight_offsets(design.starts[:p], j, 1)
+            ahead = (j + LANES) * design.n_rows if j + LANES < p else _BAND
             for k in range(rows.size):
-                prefetch(source, rows[k] + 3 * design.n_rows)
-                target[LANES * k] = source[rows[k]]
+                prefetch(values, ahead + (k & LANES - 1) * design.n_rows + rows[k])
+                store(band, j * _BAND + LANES * k, load_at(values, at, rows[k]))
     for k in range(rows.size):
         band[(p & -LANES) * _BAND + p % LANES + LANES * k] = y[rows[k]]
         band[(p + 1 & -LANES) * _BAND + (p + 1) % LANES + LANES * k] = 1.0

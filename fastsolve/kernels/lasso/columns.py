@@ -142,10 +142,11 @@ def bundle_columns(columns: Columns, slots: Ints, out: Floats) -> None:
     """Write up to eight columns, centred, as a bundle."""
     fill(out[:LANES], 0.0)
     if not columns.sparse:
-        for c in range(slots.size):
-            column = columns.values[columns.starts[slots[c]] :]
-            for i in range(columns.length):
-                out[LANES * i + c] = column[i]
+        at = eight_offsets(slots, 0, 1)
+        n = columns.length
+        at = at[0] * n, at[1] * n, at[2] * n, at[3] * n, at[4] * n, at[5] * n, at[6] * n, at[7] * n
+        for i in range(n):
+            store(out, LANES * i, load_at(columns.values, at, i))
         return
     for c in range(slots.size):
         out[c] = -columns.means[slots[c]]
@@ -251,7 +252,7 @@ def with_layout(old: Columns, starts: Ints, entries_of_x: int) -> Columns:
     """Unfilled columns at `starts`, in the memory of `old` if that is enough."""
     values, rows = old.values, old.rows
     if starts[-1] > values.size:
-        values = aligned(max(starts[-1], min(max(2 * starts[-1], 1 << 20), entries_of_x)))
+        values = aligned(max(starts[-1], min(max(8 * starts[-1], 1 << 20), entries_of_x)))
         rows = np.empty(values.size * old.sparse, np.uint32)
     means = zeros(starts.size) if old.sparse else old.means
     return Columns(

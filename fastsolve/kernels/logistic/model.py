@@ -12,7 +12,16 @@ import numpy as np
 
 from fastsolve.arrays import Floats
 from fastsolve.kernels.jit import jit
-from fastsolve.kernels.lanes import LANES, Lanes, load, splat, store, total, where_positive
+from fastsolve.kernels.lanes import (
+    LANES,
+    Lanes,
+    load,
+    prefetch,
+    splat,
+    store,
+    total,
+    where_positive,
+)
 from fastsolve.kernels.lasso.columns import Columns
 from fastsolve.kernels.lasso.loss import for_working_set
 from fastsolve.kernels.lasso.restricted import HISTORY
@@ -140,11 +149,15 @@ def _reweight(loss: Logistic, base: Columns, slot: int) -> None:
         mean *= base.centred
         square = max(square - mean * mean, 1e-10 * square)  # too long only shortens a step
     else:
+        sums = squares = splat(0.0)
+        for i in range(0, n * base.centred, LANES):
+            prefetch(source, i + 256)
+            sums += load(source, i) * load(tilts, i) * load(roots, i)
         for i in range(0, n, LANES):
-            store(values, i, load(source, i) * load(tilts, i))
-        if base.centred:
-            add_multiple(roots, 0, -dot(roots, 0, values, n), values, n)
-        square = dot(values, 0, values, n)
+            entries = load(source, i) * load(tilts, i) - total(sums) * load(roots, i)
+            store(values, i, entries)
+            squares += entries * entries
+        square = total(squares)
     loss.norms[slot] = math.sqrt(square) + 1e-150
     scale = 1.0 / loss.norms[slot]
     loss.columns.means[slot] = mean * scale
