@@ -1,5 +1,6 @@
 """Time the sweep engine: python -m bench.sweeps"""
 
+import functools
 import time
 import warnings
 
@@ -44,7 +45,8 @@ def main() -> None:
     rows = []
     for name, trial, trials in (("pure-Python", _pure_python, 8000), ("compiled", _compiled, 4000)):
         trial(np.random.default_rng())
-        one, two = (_seconds(lambda w=w: fs.sweep(trial, {}, trials, workers=w)) for w in (1, 2))  # noqa: B023
+        calls = [functools.partial(fs.sweep, trial, {}, trials, workers=w) for w in (1, 2)]
+        one, two = np.min([[_seconds(call) for call in calls] for _ in range(3)], axis=0)
         rows.append(
             [
                 f"Two workers against one, {name} trials",
