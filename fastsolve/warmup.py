@@ -29,10 +29,12 @@ def _calls() -> dict[str, Callable[[], Any]]:
             fs.lasso(tall, tall[:, 0], 0.1),
             fs.lasso_path(csc_array(tall), tall[:, 0]),
             fs.lasso_path(tall.reshape(18, -1).repeat(2, axis=0), np.arange(36.0)),
+            fs.lasso(csc_array(A), A[:, 0] ** 2, 1e-4, init=np.ones(30)),
+            fs.lasso(tall.reshape(180, -1), np.arange(180.0), 0.1),
             fs.lasso_batch(A, A, 0.1),
         ),
         "logistic": lambda: (
-            fs.logistic(A, y > 0, 0.1),
+            fs.logistic(A, y > 0, 0.1, init=truth),
             fs.logistic(np.tile(tall, (2, 1)), np.arange(18_000) % 3 > 0, 0),
         ),
         "fista": lambda: [

@@ -175,3 +175,14 @@ print(repr(ThreadPoolExecutor().submit(fs.lasso_path, X, X[:, 0] ** 2).exception
 del correlate_sketch.compile
 print(fs.lasso_path(X, X[:, 0] ** 2).converged.all())"""
     assert run_python(code).split() == ["KeyboardInterrupt()", "True"]
+
+
+def test_warmup_reaches_every_deferred_kernel():
+    code = """
+import gc
+from fastsolve.kernels.jit import _Deferred
+from fastsolve.warmup import warmup
+list(warmup())
+kernels = [one for one in gc.get_objects() if type(one) is _Deferred]
+print(len(kernels) > 0, [one.__name__ for one in kernels if not one.signatures])"""
+    assert run_python(code) == "True []"

@@ -29,6 +29,7 @@ _ROLES: dict[str, dict[str, Any]] = {
     "deferred": {**_INTERNAL, "_nrt": False, "forceinline": False, "pipeline_class": RootCompiler},
     "inline": {**_INTERNAL, "_nrt": False, "forceinline": True},
 }
+_RESULTS = {bool: numba.types.boolean, int: numba.types.int64, None: numba.types.none}
 
 
 def _digest() -> str:
@@ -87,11 +88,12 @@ class _Step(_InnerKernel):
 
 
 class _Deferred(_Entry, _InnerKernel):
-    """A step that is compiled, or loaded, only when a call reaches it. It returns a bool."""
+    """A step that is compiled, or loaded, only when a call reaches it."""
 
     def get_call_template(self, args: Any, keywords: Any) -> Any:
         args = tuple(by_reference(numba.types.unliteral(kind)) for kind in args)
-        template = make_concrete_template(self.__name__, self, [numba.types.boolean(*args)])
+        result = _RESULTS[self.py_func.__annotations__["return"]]
+        template = make_concrete_template(self.__name__, self, [result(*args)])
         return template, self._compiler.pysig, args, keywords
 
 
@@ -115,8 +117,8 @@ def jit(
     An ``entry`` is meant for Python: it releases the GIL and is cached with all that it calls.
     The other roles are compiled into their callers. An ``allocating`` kernel may create arrays.
     A ``step`` may not create or return one, and so pays for no reference counting. An ``inline``
-    kernel is a step that is merged into its caller. A ``deferred`` one is a step that only large
-    problems reach, so it is compiled and cached apart, when one first does.
+    kernel is a step that is merged into its caller. A ``deferred`` one is a step that many problems
+    never reach, so it is compiled and cached apart, when one first does.
     """
 
     def decorate(function: Function) -> Function:

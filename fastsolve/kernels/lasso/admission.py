@@ -105,7 +105,7 @@ def admit_carefully(
                 append(factor, slot, ws.table[_ABOVE], 1, math.sqrt(curvature))
 
 
-@jit("step")
+@jit("deferred")
 def exchange(
     columns: Columns, ws: WorkingSet, factor: Factor, goal: Goal, slot: int, rank_bound: int
 ) -> None:

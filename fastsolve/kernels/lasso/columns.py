@@ -196,7 +196,7 @@ def _gather_dense(problem: Problem, features: Ints, first: int, columns: Columns
             _recentre(columns.values[slot * n : (slot + 1) * n], roots)
 
 
-@jit("step")
+@jit("deferred")
 def _gather_sparse(problem: Problem, features: Ints, first: int, columns: Columns) -> None:
     design = problem.design
     for slot in range(first, features.size):

@@ -91,7 +91,7 @@ def _force_in(problem: Problem, screen: Screen, init: Floats) -> None:
             screen.distance[j] = -math.inf
 
 
-@jit("step")
+@jit("deferred")
 def _start_from(
     loss: Any, problem: Problem, columns: Columns, ws: WorkingSet, init: Floats, job: Job
 ) -> None:

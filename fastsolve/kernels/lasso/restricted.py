@@ -127,7 +127,7 @@ def _review(ws: WorkingSet, history: History, goal: Goal, square: float) -> Prog
     return progress
 
 
-@jit("step")
+@jit("deferred")
 def _descend(
     columns: Columns,
     ws: WorkingSet,

@@ -84,7 +84,7 @@ def _recompute_one(
     lanes[DRIFT, lane] = settle(columns, residual)
 
 
-@jit("step")
+@jit("deferred")
 def _recompute_all(
     problem: Problem, columns: Columns, ws: WorkingSet, duals: Floats, lanes: Floats
 ) -> None:
