@@ -91,7 +91,7 @@ def _race_with_threads(threads: int, earlier: list[Row]) -> list[Row]:
 def main() -> None:
     parser = argparse.ArgumentParser(description="Race fastsolve against the installed peers.")
     parser.add_argument("--only", nargs="+", default=["*"], help="workload keys; * matches any")
-    parser.add_argument("--survey", action="store_true", help="race the untuned cases instead")
+    parser.add_argument("--survey", action="store_true", help="race the other inputs instead")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--threads", type=int, nargs="+", default=[1, 2])
     parser.add_argument("--write", type=Path, help="save the tables to this Markdown file")

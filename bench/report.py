@@ -138,7 +138,7 @@ def machine() -> str:
 
 def page(results: dict[int, list[Row]], arguments: str) -> str:
     parts = [
-        "# Results on untuned inputs" if "--survey" in arguments else "# Benchmark results",
+        "# Survey results" if "--survey" in arguments else "# Benchmark results",
         f"Written by `python -m bench.race {arguments}`. "
         f"[Benchmarks](benchmarks.md) gives the method.\n\n{machine()}.",
     ]

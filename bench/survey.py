@@ -1,4 +1,4 @@
-"""Inputs that the engine was not tuned to: python -m bench.race --survey"""
+"""Other data, shapes and interfaces than the main race has: python -m bench.race --survey"""
 
 import dataclasses
 from collections.abc import Callable
