@@ -137,15 +137,20 @@ def bundle_combine(columns: Columns, amounts: Floats, out: Floats) -> None:
         store(out, LANES * i, load(out, LANES * i) - columns.root_weights[i] * centring)
 
 
+@jit("inline")
+def _eight_starts(lines: Ints, first: int, n: int) -> tuple[int, ...]:
+    """Where eight of `lines` start, if each holds `n` values."""
+    k = eight_offsets(lines, first, 1)
+    return k[0] * n, k[1] * n, k[2] * n, k[3] * n, k[4] * n, k[5] * n, k[6] * n, k[7] * n
+
+
 @jit("step")
 def bundle_columns(columns: Columns, slots: Ints, out: Floats) -> None:
     """Write up to eight columns, centred, as a bundle."""
     fill(out[:LANES], 0.0)
     if not columns.sparse:
-        at = eight_offsets(slots, 0, 1)
-        n = columns.length
-        at = at[0] * n, at[1] * n, at[2] * n, at[3] * n, at[4] * n, at[5] * n, at[6] * n, at[7] * n
-        for i in range(n):
+        at = _eight_starts(slots, 0, columns.length)
+        for i in range(columns.length):
             store(out, LANES * i, load_at(columns.values, at, i))
         return
     for c in range(slots.size):
@@ -176,8 +181,7 @@ def _gather_dense(problem: Problem, features: Ints, first: int, columns: Columns
     means, scales, p = problem.table[MEAN], problem.table[INVERSE_NORM], design.n_columns
     if design.layout == ROW_MAJOR:
         for k in range(0, n, LANES):
-            r, root = eight_offsets(rows, k, 1), load(roots, k)
-            at = r[0] * p, r[1] * p, r[2] * p, r[3] * p, r[4] * p, r[5] * p, r[6] * p, r[7] * p
+            at, root = _eight_starts(rows, k, p), load(roots, k)
             for slot in range(first, features.size):
                 j = features[slot]
                 x = load_at(design.values, at, j) - broadcast(means, j)

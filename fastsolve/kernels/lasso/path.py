@@ -38,7 +38,7 @@ from fastsolve.kernels.lasso.problem import INVERSE_NORM, Problem
 from fastsolve.kernels.lasso.restricted import NEEDS_ROOM, STALLED, Allowance
 from fastsolve.kernels.lasso.screening import Screen, empty_screen, start_screen
 from fastsolve.kernels.lasso.selection import assign_slots, shortlist
-from fastsolve.kernels.lasso.sketch import correlate_sketch, sketch_size
+from fastsolve.kernels.lasso.sketch import sketch_size, try_sketch
 from fastsolve.kernels.lasso.solutions import (
     CONVERGED,
     GAP,
@@ -180,27 +180,6 @@ def _record_round(loss: Any, problem: Problem, ws: WorkingSet, job: Job, out: So
 
 
 @jit("step")
-def _try_sketch(problem: Problem, ws: WorkingSet, screen: Screen, job: Job) -> bool:
-    """Check the round on the sketch, if enough rounds seem to lie ahead and it keeps working."""
-    state = job.state[0]
-    long_way = state.leading or job.alphas.size - state.end > 2 * LANES
-    worthwhile = state.sketches > 0 or long_way or state.passes >= 2
-    if (
-        worthwhile
-        and screen.sketch.size
-        and state.passes <= 4 + state.sketches // 2
-        and 2 * ws.features.size < problem.design.n_columns
-    ):
-        state.sketches += 1
-        if correlate_sketch(
-            problem, screen, job.duals, job.lanes[ALPHA], ws.bundle, state.sketches > 1
-        ):
-            return True
-    state.passes += 1
-    return False
-
-
-@jit("step")
 def _run_round(
     loss: Any,
     problem: Problem,
@@ -214,7 +193,7 @@ def _run_round(
     state = job.state[0]
     _solve_round(loss, problem, columns, ws, factor, job, out.report)
     last_lane, alone = (state.end - 1) % LANES, state.end == state.done + 1
-    sketched = _try_sketch(problem, ws, screen, job)
+    sketched = try_sketch(problem, ws, screen, job)
     check_round(problem, columns, ws, screen, job.duals, job.lanes, last_lane, alone, sketched)
     state.earlier, state.checked = state.checked, state.horizon
     if not state.leading:
@@ -295,10 +274,8 @@ def follow_path(
         no_columns(design.layout == SPARSE, problem.centred, problem.root_weights),
         empty_factor(0),
     )
-    n, screen = (
-        columns.length,
-        empty_screen(problem.table.shape[1], sketch_size(problem, alphas.size)),
-    )
+    n = columns.length
+    screen = empty_screen(problem.table.shape[1], sketch_size(problem, alphas.size))
     vectors = zeros(3 * (n + LANES)).reshape((3, n + LANES))
     ws = working_set(0, vectors, zeros(LANES * max(n, padded(design.n_rows))))
     job = Job(

@@ -26,8 +26,11 @@ from fastsolve.kernels.lanes import (
     where_positive,
 )
 from fastsolve.kernels.lasso.certificate import pull
+from fastsolve.kernels.lasso.planning import Job
 from fastsolve.kernels.lasso.problem import INVERSE_NORM, L1, MEAN, Problem
 from fastsolve.kernels.lasso.screening import Screen
+from fastsolve.kernels.lasso.verification import ALPHA
+from fastsolve.kernels.lasso.working_set import WorkingSet
 from fastsolve.kernels.packed import add_packed_products, pack, unpack_sums
 from fastsolve.kernels.vectors import fill
 
@@ -166,3 +169,24 @@ def correlate_sketch(
                 gradient += where_positive(excess, outward, splat(0.0))
             store(products, LANES * j, gradient * (1.0 / (inverse_norms[j] + 1e-300)))
     return not any_above(min(worst, 2.0 * errors - worst), splat(0.0))
+
+
+@jit("step")
+def try_sketch(problem: Problem, ws: WorkingSet, screen: Screen, job: Job) -> bool:
+    """Check the round on the sketch, if enough rounds seem to lie ahead and it keeps working."""
+    state = job.state[0]
+    long_way = state.leading or job.alphas.size - state.end > 2 * LANES
+    worthwhile = state.sketches > 0 or long_way or state.passes >= 2
+    if (
+        worthwhile
+        and screen.sketch.size
+        and state.passes <= 4 + state.sketches // 2
+        and 2 * ws.features.size < problem.design.n_columns
+    ):
+        state.sketches += 1
+        if correlate_sketch(
+            problem, screen, job.duals, job.lanes[ALPHA], ws.bundle, state.sketches > 1
+        ):
+            return True
+    state.passes += 1
+    return False

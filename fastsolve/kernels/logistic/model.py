@@ -153,8 +153,9 @@ def _reweight(loss: Logistic, base: Columns, slot: int) -> None:
         for i in range(0, n * base.centred, LANES):
             prefetch(source, i + 256)
             sums += load(source, i) * load(tilts, i) * load(roots, i)
+        centre = total(sums)
         for i in range(0, n, LANES):
-            entries = load(source, i) * load(tilts, i) - total(sums) * load(roots, i)
+            entries = load(source, i) * load(tilts, i) - centre * load(roots, i)
             store(values, i, entries)
             squares += entries * entries
         square = total(squares)
