@@ -3,13 +3,15 @@
 import math
 import numbers
 import os
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 from scipy import sparse
 
+from fastsolve import tables
 from fastsolve.arrays import Floats, Ints
 from fastsolve.parallel import default_workers
+from fastsolve.tables import Names
 
 Matrix = Any  # a contiguous float64 array, or a canonical float64 CSC array
 
@@ -92,6 +94,7 @@ def real_array(value: Any, name: str) -> Floats:
         raise TypeError(f"{name} must be dense; pass {name}.toarray()")
     if isinstance(value, np.ma.MaskedArray) and np.ma.is_masked(value):
         raise ValueError(f"{name} has masked entries; drop or fill them first")
+    value = tables.values(value, name)
     try:
         array = np.asarray(value)
     except ValueError as error:
@@ -100,6 +103,8 @@ def real_array(value: Any, name: str) -> Floats:
     if array.dtype == _FLOAT64 and array.flags.forc:
         return array
     require_memory(array.size, f"{name}, as float64,")
+    if array.dtype == object:
+        tables.require_numbers(array, name)
     try:
         return array.astype(np.float64, order="F" if _runs_down_columns(array) else "C")
     except (TypeError, ValueError) as error:
@@ -110,20 +115,28 @@ def _runs_down_columns(array: np.ndarray) -> bool:
     return array.ndim == 2 and abs(array.strides[0]) < abs(array.strides[1])
 
 
-def require_finite(array: Floats, name: str) -> None:
+def _refuse_entry(name: str, where: tuple[int, ...], entry: float, names: Names) -> NoReturn:
+    column = f", in column {names[where[1]]!r}," if names else ""
+    raise ValueError(
+        f"{name} must be finite, but {name}{list(where)}{column} is {entry}"
+        + " or missing" * bool(names and math.isnan(entry))
+    )
+
+
+def require_finite(array: Floats, name: str, names: Names = None) -> None:
+    """`names` label the columns of a matrix."""
     if array.size and not (math.isfinite(array.min()) and math.isfinite(array.max())):
         where = tuple(int(i) for i in np.argwhere(~np.isfinite(array))[0])
-        raise ValueError(f"{name} must be finite, but {name}{list(where)} is {array[where]}")
+        _refuse_entry(name, where, array[where], names)
 
 
-def require_finite_matrix(value: Matrix, name: str) -> None:
+def require_finite_matrix(value: Matrix, name: str, names: Names = None) -> None:
     if not sparse.issparse(value):
-        require_finite(value, name)
+        require_finite(value, name, names)
     elif not np.isfinite(value.data).all():
         entries = value.tocoo()
         e = np.flatnonzero(~np.isfinite(entries.data))[0]
-        where = f"{name}[{entries.row[e]}, {entries.col[e]}]"
-        raise ValueError(f"{name} must be finite, but {where} is {entries.data[e]}")
+        _refuse_entry(name, (int(entries.row[e]), int(entries.col[e])), entries.data[e], names)
 
 
 def vector(value: Any, name: str, length: int, one_per: str) -> Floats:
@@ -173,7 +186,10 @@ def _canonical_csc(value: Any, name: str) -> Matrix:
 
 def matrix(value: Any, name: str) -> Matrix:
     """A non-empty dense or sparse matrix. Its values are not yet known to be finite."""
-    is_sparse = type(value) is not np.ndarray and sparse.issparse(value)
+    is_sparse = False
+    if type(value) is not np.ndarray:
+        value = tables.values(value, name, implied=0.0)
+        is_sparse = sparse.issparse(value)
     array = value if is_sparse else real_array(value, name)
     if array.ndim != 2 or 0 in array.shape:
         raise ValueError(
@@ -182,18 +198,12 @@ def matrix(value: Any, name: str) -> Matrix:
     return _canonical_csc(array, name) if is_sparse else array
 
 
-def column_names(value: Any) -> tuple[Any, ...] | None:
-    """A DataFrame's column labels."""
-    labels = getattr(value, "columns", None)
-    return None if labels is None else tuple(labels)
-
-
 def is_operator(value: Any) -> bool:
     return hasattr(value, "matvec")
 
 
 def is_complex(value: Any) -> bool:
-    """Whether an array, a list, a DataFrame, a sparse matrix or an operator is complex."""
+    """Whether an array, a list, a table, a sparse matrix or an operator is complex."""
     if isinstance(getattr(value, "dtype", None), np.dtype):
         return bool(value.dtype.kind == "c")
     try:
@@ -204,7 +214,7 @@ def is_complex(value: Any) -> bool:
 
 def complex_array(value: Any, name: str) -> Any:
     """`real_array` for finite values that may be complex."""
-    array = value if isinstance(value, np.ndarray) else np.asarray(value)
+    array = np.asanyarray(tables.values(value, name))
     real, imaginary = real_array(array.real, name), real_array(array.imag, name)
     require_finite(real, name)
     require_finite(imaginary, name)
@@ -213,6 +223,7 @@ def complex_array(value: Any, name: str) -> Any:
 
 def linear_map(value: Any, name: str) -> Any:
     """A real `matrix`, or a SciPy `LinearOperator` for an operator or a complex matrix."""
+    value = tables.values(value, name, implied=0.0)
     if not is_operator(value) and not is_complex(value):
         return matrix(value, name)
     from scipy.sparse import linalg  # slow to import, and seldom needed
@@ -247,7 +258,7 @@ def label_codes(values: Any, name: str) -> tuple[Any, Ints]:
 
 
 def labels(y: Any, n: int, one_per: str, weights: Floats, binary: bool) -> tuple[Any, Ints]:
-    """The classes of `y` in ascending order, and each row's position among them."""
+    """The classes of `y`, lowest first, and each row's position among them."""
     if isinstance(y, np.ma.MaskedArray) and np.ma.is_masked(y):
         raise ValueError("y has masked entries; drop those rows first")
     array = np.asarray(y)
@@ -260,6 +271,9 @@ def labels(y: Any, n: int, one_per: str, weights: Floats, binary: bool) -> tuple
     if array.dtype.kind == "f":
         require_finite(array, "y")
     classes, codes = label_codes(array.ravel(), "y")
+    if levels := tables.ordered_levels(y):
+        order = np.argsort([levels.index(label) for label in classes])
+        classes, codes = classes[order], np.argsort(order)[codes]
     seen = np.unique(codes[weights > 0]).size if weights.size else classes.size
     if seen < 2:
         raise ValueError(

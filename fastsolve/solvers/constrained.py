@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from fastsolve import checks
+from fastsolve import checks, tables
 from fastsolve.arrays import StopFlag
 from fastsolve.kernels.constrained import L1_BOUND, RESIDUAL_BOUND, Constraint, solve_constrained
 from fastsolve.kernels.lasso.problem import Problem
@@ -79,7 +79,7 @@ def basis_pursuit(
     >>> basis_pursuit([[1, 0, 1], [0, 1, 1]], [2, 2]).coef.round(9)
     array([0., 0., 2.])
     """
-    names, (A, y) = checks.column_names(A), check_system(A, y)
+    names, (A, y) = tables.column_names(A), check_system(A, y)
     sigma, tol, max_iter = (
         checks.number(sigma, "sigma"),
         checks.number(tol, "tol"),
@@ -107,7 +107,7 @@ def constrained_lasso(
     >>> constrained_lasso([[1, 0], [0, 1]], [3, 2], 2).coef.round(9)
     array([1.5, 0.5])
     """
-    names, (A, y) = checks.column_names(A), check_system(A, y)
+    names, (A, y) = tables.column_names(A), check_system(A, y)
     radius, tol, max_iter = (
         checks.number(radius, "radius"),
         checks.number(tol, "tol"),

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from fastsolve import checks
+from fastsolve import checks, tables
 from fastsolve.arrays import Floats
 from fastsolve.kernels.graphical.structure import Data, asymmetry
 from fastsolve.solvers.graph import Graph
@@ -55,7 +55,7 @@ def check_covariance(S: Any) -> Floats:
 
 
 def _same_labels(value: Any, name: str, names: tuple[Any, ...] | None) -> None:
-    own = value.names if isinstance(value, Graph) else checks.column_names(value)
+    own = value.names if isinstance(value, Graph) else tables.column_names(value)
     if own and names and own != names:
         raise ValueError(f"{name} must have the columns of S, in the same order")
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse, special
 
-from fastsolve import checks
+from fastsolve import checks, tables
 from fastsolve.arrays import Bools, Floats, Ints
 from fastsolve.results import Result
 
@@ -64,7 +64,7 @@ class Fit(Result):
 
     def decision_function(self, X: Any) -> Floats:
         """Return ``X @ coef + intercept``."""
-        matrix, names = checks.linear_map(X, "X"), checks.column_names(X)
+        matrix, names = checks.linear_map(X, "X"), tables.column_names(X)
         if matrix.shape[1] != len(self.coef):
             raise ValueError(f"X has {matrix.shape[1]} columns, but the fit has {len(self.coef)}")
         if names and self.feature_names and names != self.feature_names:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.linalg import lapack
 
-from fastsolve import checks
+from fastsolve import checks, tables
 from fastsolve.arrays import Floats, Ints, StopFlag
 from fastsolve.kernels.graphical.component import workspace_size
 from fastsolve.kernels.graphical.solve import (
@@ -49,7 +49,7 @@ def check_settings(
         checks.number(tol, "tol"),
         checks.integer(max_iter, "max_iter"),
         checks.worker_count(workers),
-        checks.column_names(source),
+        tables.column_names(source),
     )
 
 

@@ -6,7 +6,7 @@ import numpy as np
 import scipy.linalg
 from scipy import sparse
 
-from fastsolve import checks
+from fastsolve import checks, tables
 from fastsolve.arrays import Floats, StopFlag
 from fastsolve.checks import Matrix
 from fastsolve.kernels.lasso.batch import solve_batch
@@ -183,6 +183,6 @@ def lasso_batch(
         step = max(1, min(_ENTRIES_PER_TASK // entries, 512))
         parts = [slice(first, first + step) for first in range(0, count, step)]
         solutions = joined(parallel_map(solve, parts, threads, entries <= BRIEF))
-    path = as_path(alphas, coefficients(solutions, p), solutions.report, checks.column_names(X))
+    path = as_path(alphas, coefficients(solutions, p), solutions.report, tables.column_names(X))
     warn_unconverged("lasso_batch", int((~path.converged).sum()), count)
     return path

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastsolve import checks
+from fastsolve import checks, tables
 from fastsolve.arrays import Floats
 from fastsolve.kernels.design import SPARSE, Design
 from fastsolve.kernels.lasso.problem import INVERSE_NORM
@@ -115,7 +115,7 @@ def minimise(
     A: Any, y: Any, penalty: Any, loss: Any, fit_intercept: Any, init: Any, schedule: Schedule
 ) -> Fit:
     names, A, kind = (
-        checks.column_names(A),
+        tables.column_names(A),
         checks.linear_map(A, "A"),
         _LOSSES.index(checks.choice(loss, "loss", _LOSSES)),
     )

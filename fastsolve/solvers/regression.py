@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, NoReturn
 import numpy as np
 from scipy import sparse, special
 
-from fastsolve import checks
+from fastsolve import checks, tables
 from fastsolve.arrays import Floats, StopFlag
 from fastsolve.checks import Matrix
 from fastsolve.kernels.design import COLUMN_MAJOR, ROW_MAJOR, SPARSE, Design
@@ -212,7 +212,7 @@ def check_regression(
         checks.require_finite_matrix(matrix, "X")
         checks.require_finite(target, "y")
     model = check_model(p, l1_ratio, penalty_weight, fit_intercept, standardize, positive)
-    return Regression(matrix, design, target, weights, model, checks.column_names(X), classes)
+    return Regression(matrix, design, target, weights, model, tables.column_names(X), classes)
 
 
 def plain_problem(A: Matrix, y: Floats, centred: bool) -> Problem:
