@@ -196,3 +196,12 @@ def by_column(value: Any, name: str, names: Names, owner: str = "X") -> Any:
     if _is_pandas(value) and (order := positions(tuple(value.index), name, names, owner)):
         return value.iloc[order]
     return value
+
+
+def by_coefficient(value: Any, name: str, names: Names, responses: Names) -> Any:
+    """`by_column` for coefficients with a row for each column of A and a column for each of y."""
+    if not _is_pandas(value):
+        return value
+    value = by_column(value, name, names, "A")
+    order = positions(column_names(value), name, responses, "y")
+    return value if order is None else value.iloc[:, order]

@@ -9,17 +9,8 @@ from numba.core.errors import TypingError
 from numba.extending import intrinsic
 
 from fastsolve.arrays import Floats
-from fastsolve.kernels.design import COLUMN_MAJOR, ROW_MAJOR, Design
+from fastsolve.kernels.design import COLUMN_MAJOR, ROW_MAJOR, Design, read_only
 from fastsolve.kernels.jit import jit
-
-
-@intrinsic
-def read_only(_: Any, array: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        context.nrt.incref(builder, signature.args[0], args[0])
-        return args[0]
-
-    return array.copy(readonly=True)(array), emit
 
 
 @intrinsic

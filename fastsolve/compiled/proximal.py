@@ -11,7 +11,8 @@ from fastsolve.compiled.regression import Solution, prepared
 from fastsolve.kernels.jit import jit
 from fastsolve.kernels.lasso.problem import INVERSE_NORM
 from fastsolve.kernels.proximal import loop, losses, penalties
-from fastsolve.kernels.proximal.penalties import BALL, BOX, ELASTIC, Penalty, group_norms
+from fastsolve.kernels.proximal.penalties import BALL, BOX, ELASTIC, Penalty, group_reach
+from fastsolve.kernels.proximal.refine import refine
 from fastsolve.kernels.proximal.shortcut import with_shortcut
 
 
@@ -85,18 +86,13 @@ def fista(A: Any, y: Any, penalty: Penalty, tol: float = 1e-6, max_iter: int = 1
     n, p, own = design.n_rows, design.n_columns, _for_size(penalty, design.n_columns)
     reach = prepared(design, target).table[INVERSE_NORM][:p]
     if own.groups.size:
-        group_norms(own.groups, reach.copy(), reach)
+        reach = group_reach(own.groups, reach)
     loss = losses.make_loss(losses.SQUARED, 1, False, target)
-    work = loop.begin(loss, np.zeros(p), np.zeros(n), reach, loop.RESTARTED, 0.0, level(tol))
-    status = loop.advance(
-        with_shortcut(design, np.empty(n * p // 3)), loss, own, work, 1, budget(max_iter)
-    )
-    state = work.state[0]
-    return Solution(
-        work.coefs[loop.BEST].copy(),
-        0.0,
-        state.best,
-        state.gap,
-        state.iterations,
-        status == loop.CONVERGED,
-    )
+    terms = loop.Terms(loop.RESTARTED, 0.0, level(tol), budget(max_iter), loop.BOUND)
+    work = loop.begin(loss, np.zeros(p), np.zeros(n), reach, terms)
+    state, operator = work.state[0], with_shortcut(design, np.empty(n * p // 3))
+    while state.iterations < terms.max_iter and state.status < loop.CONVERGED:
+        if loop.advance(operator, loss, own, work, 1, terms.max_iter) == loop.IN_DOUBT:
+            refine(design, loss, own, work, 1)
+    gap, converged = max(state.best - state.lower, 0.0), state.status == loop.CONVERGED
+    return Solution(work.coefs[loop.BEST].copy(), 0.0, state.best, gap, state.iterations, converged)

@@ -7,12 +7,13 @@ import numpy as np
 
 from fastsolve.arrays import Floats
 from fastsolve.compiled.inputs import budget, finite, level, system
-from fastsolve.kernels.constrained import RESIDUAL_BOUND, Constraint, solve_constrained
 from fastsolve.kernels.design import Design
 from fastsolve.kernels.gram import gram_root
 from fastsolve.kernels.jit import jit
 from fastsolve.kernels.lasso.batch import solve_one
-from fastsolve.kernels.lasso.problem import Model, Problem, prepare
+from fastsolve.kernels.lasso.problem import Model, Problem, plain_model, prepare
+from fastsolve.kernels.pursuit.certificate import RESIDUAL_BOUND, Constraint
+from fastsolve.kernels.pursuit.solve import solve_constrained
 from fastsolve.kernels.vectors import blend, inner
 
 
@@ -44,7 +45,7 @@ def _model(l1_ratio: float, fit_intercept: bool, positive: bool) -> Model:
 @jit("allocating")
 def prepared(design: Design, y: Floats) -> Problem:
     """A plain LASSO with no intercept."""
-    problem, valid = prepare(design, y, y[:0], _model(1.0, False, False))
+    problem, valid = prepare(design, y, y[:0], plain_model())
     if not valid:
         raise ValueError(_OUT_OF_RANGE)
     return problem
@@ -133,11 +134,9 @@ def basis_pursuit(
     """`fastsolve.basis_pursuit` on a dense real matrix."""
     design, target = system(A, y)
     constraint = Constraint(np.int64(RESIDUAL_BOUND), level(sigma), max(level(tol), 1e-12))  # type: ignore[arg-type]
-    found, n_iter = solve_constrained(
+    found = solve_constrained(
         prepared(design, target), target, constraint, budget(max_iter), np.zeros(1, np.uint8)
     )
-    if found.hopeless:
+    if not math.isnan(found.smallest_residual):
         raise ValueError("no x meets the constraint: sigma is below the smallest feasible residual")
-    return Solution(
-        found.coef.copy(), 0.0, found.objective, found.gap, n_iter, found.error <= constraint.tol
-    )
+    return Solution(found.coef, 0.0, found.objective, found.gap, found.n_iter, found.converged)

@@ -1,6 +1,8 @@
 """The design matrix as the user stored it, and the passes made over all of it."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+from numba.extending import intrinsic
 
 from fastsolve.arrays import Floats, Ints, RowIndices
 from fastsolve.kernels.jit import jit
@@ -43,6 +45,17 @@ class Moments(NamedTuple):
     second: Floats  # Σ w·(x − origin)²
     cross: Floats  # Σ pull·(x − origin)
     reach: Floats  # max |x − origin|
+
+
+@intrinsic
+def read_only(_: Any, array: Any) -> Any:
+    """The same array, with the type that a `Design` holds."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        context.nrt.incref(builder, signature.args[0], args[0])
+        return args[0]
+
+    return array.copy(readonly=True)(array), emit
 
 
 @jit("step")
@@ -150,38 +163,66 @@ def _column_major_moments(
         out.cross[j], out.reach[j] = total(sums[2]), largest(sums[3])
 
 
+@jit("inline")
+def entry_at(design: Design, i: int, j: int, cursor: int) -> tuple[float, int]:
+    """X[i, j] and the next cursor, for a walk down column j from row 0 and cursor 0."""
+    if design.layout == ROW_MAJOR:
+        return design.values[i * design.n_columns + j], 0
+    e = design.starts[j] + cursor
+    if design.layout == COLUMN_MAJOR or (e < design.starts[j + 1] and design.rows[e] == i):
+        return design.values[e], cursor + 1
+    return 0.0, cursor
+
+
+@jit("step")
+def _moments_about_pivot(
+    design: Design, weights: Floats, pull: Floats, pivot: int, j: int, out: Moments
+) -> None:
+    """The moments of one sparse column, with its implied zeros visited too."""
+    origin = 0.0
+    for e in range(design.starts[j], design.starts[j + 1]):
+        if design.rows[e] == pivot:
+            origin = design.values[e]
+    first = second = cross = reach = 0.0
+    cursor = 0
+    for i in range(design.n_rows):
+        value, cursor = entry_at(design, i, j, cursor)
+        x = value - origin
+        first += weights[i] * x
+        second += weights[i] * x * x
+        cross += pull[i] * x
+        reach = max(reach, abs(x))
+    out.origin[j], out.first[j], out.second[j] = origin, first, second
+    out.cross[j], out.reach[j] = cross, reach
+
+
 @jit("step")
 def _sparse_moments(
-    design: Design, weights: Floats, pull: Floats, n_weighted: int, out: Moments
+    design: Design, weights: Floats, pull: Floats, pivot: int, out: Moments
 ) -> None:
     for j in range(design.n_columns):
-        start, stop = design.starts[j], design.starts[j + 1]
-        # A column with an implied zero varies about as much as its mean, so zero is a safe origin.
-        origin, stored = 0.0, 0
-        if stop - start >= n_weighted:
-            for e in range(start, stop):
-                if weights[design.rows[e]] > 0.0:
-                    origin, stored = design.values[e], stored + 1
-            origin = origin if stored == n_weighted else 0.0
         first = second = cross = reach = 0.0
-        for e in range(start, stop):
-            x, row = design.values[e] - origin, design.rows[e]
+        for e in range(design.starts[j], design.starts[j + 1]):
+            x, row = design.values[e], design.rows[e]
             first += weights[row] * x
             second += weights[row] * x * x
             cross += pull[row] * x
             reach = max(reach, abs(x))
-        out.origin[j], out.first[j], out.second[j] = origin, first, second
+        out.first[j], out.second[j] = first, second
         out.cross[j], out.reach[j] = cross, reach
+        if first * first > 0.9 * second:  # about zero, the variance would cancel
+            _moments_about_pivot(design, weights, pull, pivot, j, out)
 
 
 @jit("inline")
-def sum_moments(
-    design: Design, weights: Floats, pull: Floats, pivot: int, n_weighted: int, out: Moments
-) -> None:
-    """Fill the zeroed `out` in one pass. `pivot` is a row of positive weight."""
+def sum_moments(design: Design, weights: Floats, pull: Floats, pivot: int, out: Moments) -> None:
+    """Fill the zeroed `out` in one pass. The weights sum to one, and `pivot` is the heaviest row.
+
+    That row is within √n standard deviations of the mean, so it is a safe origin.
+    """
     if design.layout == ROW_MAJOR:
         _row_major_moments(design, weights, pull, pivot, out)
     elif design.layout == COLUMN_MAJOR:
         _column_major_moments(design, weights, pull, pivot, out)
     else:
-        _sparse_moments(design, weights, pull, n_weighted, out)
+        _sparse_moments(design, weights, pull, pivot, out)

@@ -276,7 +276,8 @@ def accumulate_tile(
 
     For each offset c in the tuple `at` and each b in the tuple `bundles`, add the sum over i from
     `top` to `bottom` of ``values[at[c] + i·step]·bundles[b][i]`` to the lanes of `out` at
-    ``first + c·spacing + b·LANES``.
+    ``first + c·spacing + b·LANES``. Each sum is completed before it is added, so that a long run of
+    calls rounds once a call, and not once a term.
     """
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
@@ -294,7 +295,7 @@ def accumulate_tile(
                     builder.mul(args[8], _I64(c)), builder.add(args[7], _I64(b * LANES))
                 )
                 home = pointer(out, args[6], index, LANES)
-                sums[c, b] = home, cgutils.alloca_once_value(builder, builder.load(home, align=8))
+                sums[c, b] = home, cgutils.alloca_once_value(builder, ir.Constant(_VECTOR, None))
             with cgutils.for_range(builder, args[4], start=args[3]) as loop:
                 row, entry = builder.mul(loop.index, args[2]), builder.mul(loop.index, _I64(LANES))
                 entries = [
@@ -305,7 +306,8 @@ def accumulate_tile(
                     term = builder.fmul(_spread(builder, value), entries[b], flags=_FUSED)
                     builder.store(builder.fadd(builder.load(held), term, flags=_FUSED), held)
             for home, held in sums.values():
-                builder.store(builder.load(held), home, align=8)
+                added = builder.fadd(builder.load(home, align=8), builder.load(held))
+                builder.store(added, home, align=8)
 
     index = types.int64
     offsets = types.UniTuple(index, len(at))

@@ -2,6 +2,8 @@
 
 import math
 
+import numpy as np
+
 from fastsolve.arrays import Floats, Ints, StopFlag
 from fastsolve.kernels.design import ROW_MAJOR, Design
 from fastsolve.kernels.jit import jit
@@ -18,9 +20,15 @@ from fastsolve.kernels.lanes import (
 )
 from fastsolve.kernels.products import EACH_LANE, eight_offsets
 from fastsolve.kernels.stop import stop_requested
-from fastsolve.kernels.vectors import zeros
+from fastsolve.kernels.vectors import copy, zeros
 
 _BAND = 136  # rows packed at a time: three panels of them fit the first-level cache
+_SAMPLE = 31  # rows, spread evenly, whose mean is the first guess at an origin
+
+
+def longest_sum(n_rows: int) -> float:
+    """How many additions a term of the scatter matrix goes through, each of which may round."""
+    return _BAND + n_rows / _BAND
 
 
 @jit("step")
@@ -45,7 +53,7 @@ def _pack(design: Design, y: Floats, rows: Ints, band: Floats) -> None:
 
 
 @jit("step")
-def _choose_origin(band: Floats, rows: Ints, weights: Floats, origin: Floats) -> None:
+def _band_mean(band: Floats, rows: Ints, weights: Floats, origin: Floats) -> None:
     """The band's weighted mean, found so that a constant column's is exact."""
     for j in range(0, origin.size, LANES):
         first, shift, mass = load(band, j * _BAND), splat(0.0), 0.0
@@ -98,26 +106,33 @@ def mirror(sums: Floats) -> None:
 
 @jit("entry")
 def scatter_about_origin(
-    design: Design, y: Floats, rows: Ints, weights: Floats, stop: StopFlag
+    design: Design, y: Floats, rows: Ints, weights: Floats, given: Floats, stop: StopFlag
 ) -> tuple[Floats, Floats]:
-    """Return Σ w·zzᵀ over `rows`, for z = [x y 1] − origin, and an origin near their mean.
+    """Return Σ w·zzᵀ over `rows`, for z = [x y 1] − origin, and that origin.
 
-    The weights of `rows` are positive; an empty array stands for ones. The origin's last entry is
-    zero, so the last row of sums holds the first moments and the total weight.
+    Unless it is `given`, the origin is the mean of a sample of the rows. Its last entry is zero, so
+    the last row of sums holds the first moments and the total weight. The weights of `rows` are
+    positive; an empty array stands for ones.
     """
     size = design.n_columns + 2
     width = padded(size)
     band, origin, roots = zeros(_BAND * width), zeros(width), zeros(_BAND)
     sums = zeros(width * (width + LANES)).reshape((width, width + LANES))
     flat = sums.reshape(sums.size)
+    if given.size:
+        copy(given, origin)
+    else:
+        sample = np.empty(min(rows.size, _SAMPLE), np.int64)
+        for k in range(sample.size):
+            sample[k] = rows[k * rows.size // sample.size]
+        _pack(design, y, sample, band)
+        _band_mean(band, sample, weights, origin)
+        origin[size - 1] = 0.0
     for top in range(0, rows.size, _BAND):
         if stop_requested(stop):
             break
         chosen = rows[top : top + _BAND]
         _pack(design, y, chosen, band)
-        if top == 0:
-            _choose_origin(band, chosen, weights, origin)
-            origin[size - 1] = 0.0
         for k in range(chosen.size):
             roots[k] = math.sqrt(weights[chosen[k]]) if weights.size else 1.0
         for j in range(0, width, LANES):

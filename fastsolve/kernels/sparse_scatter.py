@@ -9,7 +9,7 @@ from fastsolve.kernels.design import Design
 from fastsolve.kernels.jit import jit
 from fastsolve.kernels.scatter import mirror
 from fastsolve.kernels.stop import stop_requested
-from fastsolve.kernels.vectors import zeros
+from fastsolve.kernels.vectors import copy, zeros
 
 _BAND = 512
 
@@ -74,7 +74,7 @@ def _add_products(band: Band, weights: Floats, sums: Floats) -> None:
 
 @jit("entry")
 def sparse_scatter(
-    design: Design, y: Floats, weights: Floats, stop: StopFlag
+    design: Design, y: Floats, weights: Floats, given: Floats, stop: StopFlag
 ) -> tuple[Floats, Floats]:
     """`scatter_about_origin` for the rows of positive weight."""
     n, p, whole = design.n_rows, design.n_columns, 0.0
@@ -86,6 +86,7 @@ def sparse_scatter(
         values, rows = design.values[cursors[j] : end], design.rows[cursors[j] : end]
         origin[j] = _origin(values, rows, weights, whole)
     origin[p] = _origin(y, every, weights, whole)
+    copy(given, origin)
     shape, sums = (_BAND, (p + 2) | 1), np.zeros((p + 2, p + 2))  # odd rows share no cache sets
     band = Band(np.zeros(_BAND, np.int64), np.empty(shape, np.int64), np.empty(shape))
     for top in range(0, n, _BAND):

@@ -1,5 +1,7 @@
 """Operations on whole vectors. Numba's array expressions would be slower to compile."""
 
+import math
+
 import numpy as np
 
 from fastsolve.arrays import Floats
@@ -43,6 +45,11 @@ def inner(x: Floats, y: Floats) -> float:
     for i in range(0, x.size, LANES):
         sums += load_first(x, i, x.size - i) * load_first(y, i, x.size - i)
     return float(total(sums))
+
+
+@jit("inline")
+def length(x: Floats) -> float:
+    return math.sqrt(inner(x, x))
 
 
 @jit("step")

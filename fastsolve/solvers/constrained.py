@@ -1,15 +1,17 @@
 """Basis pursuit, and least squares in an L1 ball."""
 
 import dataclasses
+import math
 from typing import Any
 
 import numpy as np
 
 from fastsolve import checks, tables
 from fastsolve.arrays import StopFlag
-from fastsolve.kernels.constrained import L1_BOUND, RESIDUAL_BOUND, Constraint, solve_constrained
 from fastsolve.kernels.lasso.problem import Problem
 from fastsolve.kernels.proximal.loop import RESTARTED
+from fastsolve.kernels.pursuit.certificate import L1_BOUND, RESIDUAL_BOUND, Constraint
+from fastsolve.kernels.pursuit.solve import Answer, solve_constrained
 from fastsolve.parallel import parallel_map
 from fastsolve.results import warn_unconverged
 from fastsolve.solvers.fits import Fit
@@ -22,6 +24,7 @@ from fastsolve.solvers.splitting import Norm, minimise_norm, refuse_bound
 
 def check_system(A: Any, y: Any) -> tuple[Any, Any]:
     """A as a matrix or an operator, and y as a vector that is complex if either is."""
+    tables.require_same_rows(y, "y", A, "A")
     A = checks.linear_map(A, "A")
     values = check_values(
         y, "y", np.complex128 if checks.is_complex(A) or checks.is_complex(y) else np.float64
@@ -35,22 +38,15 @@ def _needs_products(A: Any, y: Any) -> bool:
 
 
 def _on_engine(A: Any, y: Any, constraint: Constraint, max_iter: int, names: Any) -> Fit:
-    def solve(problem: Problem, stop: StopFlag) -> Any:
+    def solve(problem: Problem, stop: StopFlag) -> Answer:
         return solve_constrained(problem, y, constraint, max_iter, stop)
 
-    problem = plain_problem(A, y, False)
-    [(found, n_iter)] = parallel_map(solve, [problem], 1, is_brief(problem.design))
-    if found.hopeless:
-        refuse_bound(constraint.level, found.residual)
-    return Fit(
-        found.coef.copy(),
-        0.0,
-        found.objective,
-        found.gap,
-        n_iter,
-        found.error <= constraint.tol,
-        names,
-    )
+    problem = plain_problem(A, y, False, names)
+    [found] = parallel_map(solve, [problem], 1, is_brief(problem.design))
+    if not math.isnan(found.smallest_residual):
+        refuse_bound(constraint.level, found.smallest_residual)
+    figures = found.objective, found.gap, found.n_iter, found.converged
+    return Fit(found.coef, 0.0, *figures, names, residual=found.violation)
 
 
 def basis_pursuit(
@@ -63,8 +59,8 @@ def basis_pursuit(
     A : (n, p) array, sparse matrix or LinearOperator, real or complex
     y : (n,) array
     sigma : float
-        A bound above 0 holds up to rounding; 0 holds to ``tol·‖y‖``. One that no x can meet is
-        refused, with the smallest that some x can.
+        A bound above 0 holds up to rounding; 0 holds to ``tol·‖y‖``, whatever the units of each
+        equation. A bound that no x can meet is refused, with the smallest that some x can.
     tol : float
         Converged means ``gap <= tol * objective``. On a real matrix the finish is exact anyway.
     max_iter : int
@@ -89,8 +85,9 @@ def basis_pursuit(
         operator = Operator(A, checks.is_complex(y))
         layout = Layout(A.shape[1:], operator.dtype)
         l1 = Norm(L1(1.0).for_kernel(layout), lambda g: float(np.abs(layout.view(g)).max()))
-        x, *figures = minimise_norm(operator, as_floats(y), sigma, l1, tol, max_iter)
-        fit = Fit(layout.view(x), 0.0, *figures, names)  # type: ignore[call-arg, arg-type]
+        found = minimise_norm(operator, as_floats(y), sigma, l1, tol, max_iter)
+        figures = found.objective, found.gap, found.n_iter, found.converged
+        fit = Fit(layout.view(found.x), 0.0, *figures, names, residual=found.residual)
     else:
         fit = _on_engine(A, y, Constraint(RESIDUAL_BOUND, sigma, max(tol, 1e-12)), max_iter, names)
     warn_unconverged("basis_pursuit", not fit.converged, 1)

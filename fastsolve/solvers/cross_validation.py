@@ -6,7 +6,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
-from fastsolve import checks
+from fastsolve import checks, tables
 from fastsolve.arrays import Floats, Ints
 from fastsolve.results import Result
 
@@ -102,6 +102,11 @@ def _labelled_folds(labels: Any, n: int) -> list[Fold]:
     codes = checks.label_codes(labels, "cv")[1]
     ends = np.cumsum(np.bincount(codes))[:-1]
     return [Fold(test) for test in np.split(np.argsort(codes, kind="stable"), ends)]
+
+
+def check_fold_labels(cv: Any, X: Any, y: Any) -> None:
+    tables.require_same_rows(cv, "cv", X, "X")
+    tables.require_same_rows(cv, "cv", y, "y")
 
 
 def make_folds(cv: Any, weights: Floats, seed: Any, strata: Floats | None = None) -> list[Fold]:

@@ -28,11 +28,14 @@ class Fit(Result):
     converged
         Whether the gap met the tolerance.
     feature_names
-        The column labels, if X was a DataFrame.
+        The column labels, if X was a table.
     classes
-        A classifier's labels, in ascending order; otherwise None.
+        A classifier's labels, lowest first; otherwise None.
     history
         The objective after each iteration, if `ista` or `fista` was asked for it.
+    residual
+        What to judge by where `gap` is inf. For `basis_pursuit` it is the amount by which the
+        constraint is broken, relative to ‖y‖. For `ista` and `fista` it measures stationarity.
     """
 
     coef: Floats
@@ -45,6 +48,7 @@ class Fit(Result):
     classes: Any = None
     history: Floats | None = None
     has_likelihood: bool = True
+    residual: float = 0.0
 
     def predict(self, X: Any) -> Any:
         """A classifier's labels, or else `decision_function`."""
@@ -76,7 +80,7 @@ class Fit(Result):
                 "pass X[list(fit.feature_names)]"
             )
         if not checks.is_operator(matrix):
-            checks.require_finite_matrix(matrix, "X")
+            checks.require_finite_matrix(matrix, "X", names)
         return np.asarray(matrix @ self.coef + self.intercept)
 
     def __repr__(self) -> str:

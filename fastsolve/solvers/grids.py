@@ -1,5 +1,6 @@
 """The penalties of a path."""
 
+import math
 import numbers
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -8,6 +9,10 @@ import numpy as np
 
 from fastsolve import checks
 from fastsolve.arrays import Floats, Ints
+
+_LEVEL = 1e-3  # a score that gains less than this share in half a decade has levelled off
+_NOTHING_LEFT = 1e-14  # of the first score: the rest is rounding error
+_DEEPEST = 1e-24  # the share of the first penalty at which a growing grid ends regardless
 
 
 class Grid(NamedTuple):
@@ -43,3 +48,23 @@ def descending(alphas: Floats) -> tuple[Floats, Ints]:
     """The penalties in the order that they are solved in, and where each given one went."""
     order = np.argsort(-alphas, kind="stable")
     return alphas[order], np.argsort(order)
+
+
+def _per_decade(alphas: Floats) -> float:
+    return 1.0 / math.log10(alphas[0] / alphas[1])
+
+
+def is_still_falling(alphas: Floats, scores: Floats) -> bool:
+    """Whether the scores along a descending geometric grid have neither turned nor levelled off."""
+    half_decade = min(math.ceil(_per_decade(alphas) / 2), alphas.size - 1)
+    gain = scores[-1 - half_decade] - scores[-1]
+    level = _LEVEL * abs(scores[-1]) + _NOTHING_LEFT * abs(scores[0])
+    return bool(scores[-1] == scores.min() and gain > level)
+
+
+def next_decade(alphas: Floats) -> Floats:
+    """The penalties that would continue a descending geometric grid; none at float64's limit."""
+    if alphas[-1] < _DEEPEST * alphas[0]:
+        return alphas[:0]
+    steps = np.arange(1, math.ceil(_per_decade(alphas) - 1e-9) + 1)
+    return np.asarray(alphas[-1] * (alphas[1] / alphas[0]) ** steps)

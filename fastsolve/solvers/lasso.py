@@ -3,10 +3,10 @@
 from typing import Any
 
 from fastsolve.results import warn_unconverged
-from fastsolve.solvers.cross_validation import Selection
+from fastsolve.solvers.cross_validation import Selection, check_fold_labels
 from fastsolve.solvers.fits import Fit, Path
 from fastsolve.solvers.grids import check_grid
-from fastsolve.solvers.regression import check_effort, check_regression
+from fastsolve.solvers.regression import check_regression
 from fastsolve.solvers.regression_cv import cross_validate
 from fastsolve.solvers.routes import fit_one, fit_path
 
@@ -69,7 +69,7 @@ def lasso(
     regression = check_regression(
         X, y, sample_weight, l1_ratio, penalty_weight, fit_intercept, standardize, positive
     )
-    fit = fit_one(regression, alpha, check_effort(regression.design.n_columns, init, tol, max_iter))
+    fit = fit_one(regression, alpha, regression.check_effort(init, tol, max_iter))
     warn_unconverged("lasso", not fit.converged, 1)
     return fit
 
@@ -114,7 +114,7 @@ def lasso_path(
     regression = check_regression(
         X, y, sample_weight, l1_ratio, penalty_weight, fit_intercept, standardize, positive
     )
-    effort = check_effort(regression.design.n_columns, init, tol, max_iter)
+    effort = regression.check_effort(init, tol, max_iter)
     path = fit_path(regression, check_grid(alphas, eps), effort)
     warn_unconverged("lasso_path", int((~path.converged).sum()), len(path))
     return path
@@ -128,7 +128,7 @@ def lasso_cv(
     cv: Any = 5,
     seed: int | None = 0,
     workers: int | None = None,
-    eps: float = 1e-3,
+    eps: float | None = None,
     l1_ratio: float = 1.0,
     penalty_weight: Any = None,
     sample_weight: Any = None,
@@ -151,6 +151,9 @@ def lasso_cv(
         For that shuffle.
     workers : int, optional
         Threads, one fold each; by default Numba's thread count. It never changes the result.
+    eps : float, optional
+        With a count, the last penalty as a share of the first. By default the count reaches 0.001,
+        and the grid goes on at the same spacing until the score has turned or levelled off.
 
     The other parameters are those of `lasso_path`.
 
@@ -170,9 +173,8 @@ def lasso_cv(
     regression = check_regression(
         X, y, sample_weight, l1_ratio, penalty_weight, fit_intercept, standardize, positive
     )
-    effort = check_effort(regression.design.n_columns, init, tol, max_iter)
-    chosen, missed, total = cross_validate(
-        regression, check_grid(alphas, eps), effort, cv, seed, workers
-    )
+    effort = regression.check_effort(init, tol, max_iter)
+    check_fold_labels(cv, X, y)
+    chosen, missed, total = cross_validate(regression, alphas, eps, effort, cv, seed, workers)
     warn_unconverged("lasso_cv", missed, total)
     return chosen

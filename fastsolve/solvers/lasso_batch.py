@@ -31,6 +31,7 @@ from fastsolve.solvers.regression import (
     unit_sum,
 )
 from fastsolve.solvers.tall import restated
+from fastsolve.tables import Names
 
 _ENTRIES_PER_TASK = 1 << 20
 
@@ -38,15 +39,20 @@ _ENTRIES_PER_TASK = 1 << 20
 class _Projection:
     """A shared tall design, reduced by QR to p + 1 rows; the last holds what X cannot explain."""
 
-    def __init__(self, matrix: Floats, weights: Floats, model: Model) -> None:
+    def __init__(self, matrix: Floats, weights: Floats, model: Model, names: Names) -> None:
         n, p = matrix.shape
         standard = Model(np.ones(1), np.zeros(1), True, False, False)
-        problem = Regression(matrix, design_of(matrix), np.zeros(n), weights, standard).prepared()
+        problem = Regression(
+            matrix, design_of(matrix), np.zeros(n), weights, standard, names
+        ).prepared()
         mean, inverse = problem.table[MEAN, :p], problem.table[INVERSE_NORM, :p]
         self.model = restated(model, 1.0 / np.where(inverse > 0, inverse, np.inf))
         self.weights = weights if weights.size else np.full(n, 1.0 / n)
         self.centred, self.mean = model.fit_intercept, mean * model.fit_intercept
         scaled = np.subtract(matrix, self.mean, order="F")
+        if self.centred:
+            scaled -= self.weights @ scaled  # what rounding left of a huge mean
+            scaled[:, inverse == 0] = 0.0
         scaled *= np.sqrt(self.weights)[:, None]
         self.basis, upper = scipy.linalg.qr(scaled, True, mode="economic", check_finite=False)
         self.matrix = np.sqrt(p + 1) * np.vstack([upper, np.zeros(p)])
@@ -69,10 +75,12 @@ class _Projection:
 
 def _check_data(X: Any, Y: Any) -> tuple[Matrix, Floats]:
     """Return the design or the stack of them, and the targets with a row for each problem."""
-    matrix, targets = (
-        X if sparse.issparse(X) else checks.real_array(X, "X"),
-        checks.real_array(Y, "Y"),
-    )
+    tables.require_same_rows(Y, "Y", X, "X")
+    matrix = tables.values(X, "X", implied=0.0)
+    matrix = matrix if sparse.issparse(matrix) else checks.real_array(matrix, "X")
+    targets = checks.real_array(Y, "Y")
+    if problems := tables.column_names(Y):
+        checks.require_finite(targets, "Y", problems)
     if matrix.ndim == 3 and matrix.size:
         expected, fits = str(matrix.shape[:2]), targets.shape == matrix.shape[:2]
     else:
@@ -95,6 +103,16 @@ def _rows(value: Any, name: str, count: int, length: int) -> Floats:
         )
     checks.require_finite(array, name)
     return np.array(array, ndmin=2, order="C")
+
+
+def _check_inits(init: Any, count: int, p: int, names: Names, problems: Names) -> Floats:
+    """A table has X's columns, and a row for each column of Y."""
+    own_names = tables.column_names(init)
+    if own_names is None:
+        return _rows(tables.by_column(init, "init", names), "init", count, p)
+    inits = _rows(tables.by_column(init, "init", problems, "Y"), "init", count, p)
+    order = tables.positions(own_names, "init", names, "X")
+    return inits if order is None else inits.take(order, axis=1)
 
 
 def lasso_batch(
@@ -139,9 +157,16 @@ def lasso_batch(
     """
     matrix, targets = _check_data(X, Y)
     (n, p), count, stacked = matrix.shape[-2:], len(targets), matrix.ndim == 3
-    model = check_model(p, l1_ratio, penalty_weight, fit_intercept, standardize, positive)
-    effort, threads = check_effort(p, None, tol, max_iter), checks.worker_count(workers)
-    inits = NOTHING[None] if init is None else _rows(init, "init", count, p)
+    names, problems = tables.column_names(X), tables.column_names(Y)
+    model = check_model(p, names, l1_ratio, penalty_weight, fit_intercept, standardize, positive)
+    effort, threads = check_effort(p, names, None, tol, max_iter), checks.worker_count(workers)
+    inits = NOTHING[None] if init is None else _check_inits(init, count, p, names, problems)
+    tables.require_same_rows(sample_weight, "sample_weight", X, "X")
+    tables.require_same_rows(sample_weight, "sample_weight", Y, "Y")
+    if stacked:  # each problem is a row of Y
+        tables.require_same_rows(alpha, "alpha", Y, "Y")
+    else:
+        alpha = tables.by_column(alpha, "alpha", problems, "Y")
     if stacked and sample_weight is not None:
         weights = unit_sum(_rows(sample_weight, "sample_weight", count, n))
     else:
@@ -168,7 +193,7 @@ def lasso_batch(
             stop,
         )
         if not valid:
-            refuse_values(matrix, targets if stacked else targets.T, "Y")
+            refuse_values(matrix, targets if stacked else targets.T, "Y", "X", names)
         if projection and not stop[0]:
             solutions.report[:, INTERCEPT] = means - coefficients(solutions, p) @ projection.mean
         return solutions
@@ -176,13 +201,13 @@ def lasso_batch(
     with one_blas_thread():
         projection = None
         if not stacked and not sparse.issparse(matrix) and n >= 3 * p and count >= max(8, p // 8):
-            projection = _Projection(matrix, weights[0], model)
+            projection = _Projection(matrix, weights[0], model, names)
             model, weights = projection.model, NOTHING[None]
         shared = None if stacked else design_of(projection.matrix if projection else matrix)
         entries = n + (shared.values.size if shared else n * p)
         step = max(1, min(_ENTRIES_PER_TASK // entries, 512))
         parts = [slice(first, first + step) for first in range(0, count, step)]
         solutions = joined(parallel_map(solve, parts, threads, entries <= BRIEF))
-    path = as_path(alphas, coefficients(solutions, p), solutions.report, tables.column_names(X))
+    path = as_path(alphas, coefficients(solutions, p), solutions.report, names)
     warn_unconverged("lasso_batch", int((~path.converged).sum()), count)
     return path

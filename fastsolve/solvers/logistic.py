@@ -3,10 +3,10 @@
 from typing import Any
 
 from fastsolve.results import warn_unconverged
-from fastsolve.solvers.cross_validation import Selection
+from fastsolve.solvers.cross_validation import Selection, check_fold_labels
 from fastsolve.solvers.fits import Fit, Path
 from fastsolve.solvers.grids import check_grid
-from fastsolve.solvers.regression import check_effort, check_regression
+from fastsolve.solvers.regression import check_regression
 from fastsolve.solvers.regression_cv import cross_validate
 from fastsolve.solvers.routes import fit_one, fit_path
 
@@ -41,7 +41,7 @@ def logistic(
     regression = check_regression(
         X, y, sample_weight, l1_ratio, penalty_weight, fit_intercept, standardize, positive, True
     )
-    fit = fit_one(regression, alpha, check_effort(regression.design.n_columns, init, tol, max_iter))
+    fit = fit_one(regression, alpha, regression.check_effort(init, tol, max_iter))
     warn_unconverged("logistic", not fit.converged, 1)
     return fit
 
@@ -66,7 +66,7 @@ def logistic_path(
     regression = check_regression(
         X, y, sample_weight, l1_ratio, penalty_weight, fit_intercept, standardize, positive, True
     )
-    effort = check_effort(regression.design.n_columns, init, tol, max_iter)
+    effort = regression.check_effort(init, tol, max_iter)
     path = fit_path(regression, check_grid(alphas, eps), effort)
     warn_unconverged("logistic_path", int((~path.converged).sum()), len(path))
     return path
@@ -80,7 +80,7 @@ def logistic_cv(
     cv: Any = 5,
     seed: int | None = 0,
     workers: int | None = None,
-    eps: float = 1e-3,
+    eps: float | None = None,
     l1_ratio: float = 1.0,
     penalty_weight: Any = None,
     sample_weight: Any = None,
@@ -98,9 +98,8 @@ def logistic_cv(
     regression = check_regression(
         X, y, sample_weight, l1_ratio, penalty_weight, fit_intercept, standardize, positive, True
     )
-    effort = check_effort(regression.design.n_columns, init, tol, max_iter)
-    chosen, missed, total = cross_validate(
-        regression, check_grid(alphas, eps), effort, cv, seed, workers
-    )
+    effort = regression.check_effort(init, tol, max_iter)
+    check_fold_labels(cv, X, y)
+    chosen, missed, total = cross_validate(regression, alphas, eps, effort, cv, seed, workers)
     warn_unconverged("logistic_cv", missed, total)
     return chosen

@@ -1,19 +1,21 @@
 """The penalties of `ista` and `fista`. Each has a `value` and a `prox`, as a user's own must."""
 
 import math
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from fastsolve import checks
+from fastsolve import checks, tables
 from fastsolve.arrays import Floats, Ints
 from fastsolve.kernels.proximal import penalties as kernel
+from fastsolve.kernels.proximal.loop import BOUND, ROUGHLY_STATIONARY, STATIONARY
 from fastsolve.kernels.proximal.penalties import Penalty, Tangent, lower_bound, prox
 from fastsolve.solvers.operators import as_floats
+from fastsolve.tables import Names
 
 _NO_GROUPS, _NO_SCRATCH, _ZERO = np.empty(0, np.int64), np.empty((2, 0)), np.zeros(1)
-_HUGE = 1e300  # stands for an infinite weight, but times zero is zero
+EXCLUDING = 1e300  # stands for an infinite weight, but times zero is zero
 
 
 class Layout(NamedTuple):
@@ -57,10 +59,22 @@ def _weights(alpha: float, weights: Any) -> Floats:
     if weights is None:
         return np.array(alpha)
     given = checks.non_negative(checks.real_array(weights, "weights"), "weights")
-    return np.where(given < _HUGE, alpha * np.minimum(given, _HUGE / max(alpha, 1.0)), _HUGE)
+    return np.where(
+        given < EXCLUDING, alpha * np.minimum(given, EXCLUDING / max(alpha, 1.0)), EXCLUDING
+    )
 
 
 class _BuiltIn:
+    _by_column: ClassVar[tuple[str, ...]] = ()  # the fields that may have a value for each column
+
+    def matched(self, names: Names, responses: Names) -> Any:
+        """The penalty with its labelled values in the order of A's columns, and of y's."""
+        ordered = {
+            field: tables.by_coefficient(getattr(self, field), field, names, responses)
+            for field in self._by_column
+        }
+        return replace(self, **ordered)  # type: ignore[type-var]
+
     def for_kernel(self, layout: Layout) -> Any:
         raise NotImplementedError
 
@@ -92,13 +106,15 @@ class ElasticNet(_BuiltIn):
     l1_ratio: float = 0.5
     weights: Any = None
 
+    _by_column = ("weights",)
+
     def __post_init__(self) -> None:
         _weights(self.alpha, self.weights)
         checks.number(self.l1_ratio, "l1_ratio", 0.0, 1.0)
 
     def for_kernel(self, layout: Layout) -> Penalty:
         strength = layout.spread(_weights(self.alpha, self.weights), "weights")
-        l1 = np.where(strength < _HUGE, self.l1_ratio * strength, _HUGE)
+        l1 = np.where(strength < EXCLUDING, self.l1_ratio * strength, EXCLUDING)
         return _separable(kernel.ELASTIC, l1, strength - l1, layout)
 
 
@@ -108,6 +124,8 @@ class L1(_BuiltIn):
 
     alpha: float
     weights: Any = None
+
+    _by_column = ("weights",)
 
     def __post_init__(self) -> None:
         _weights(self.alpha, self.weights)
@@ -128,6 +146,8 @@ class GroupL1(_BuiltIn):
     alpha: float
     groups: Any
     weights: Any = None
+
+    _by_column = ("groups",)
 
     def __post_init__(self) -> None:
         _weights(self.alpha, self.weights)
@@ -152,7 +172,15 @@ class GroupL1(_BuiltIn):
 
     def for_kernel(self, layout: Layout) -> Penalty:
         codes = layout.spread(self._codes(layout.shape[0]), "groups")
-        strength = _weights(self.alpha, self.weights)
+        weights = self.weights
+        if (
+            np.ndim(weights)
+            and not np.isscalar(self.groups)
+            and not np.ndim(next(iter(self.groups)))
+        ):
+            labels = tuple(checks.label_codes(list(self.groups), "groups")[0].tolist())
+            weights = tables.by_column(weights, "weights", labels, "groups")
+        strength = _weights(self.alpha, weights)
         if strength.shape not in ((), (codes.max() + 1,)):
             raise ValueError(f"weights must have one value for each of {codes.max() + 1} groups")
         return _separable(kernel.ELASTIC, strength.ravel(), _ZERO, layout, codes)
@@ -177,6 +205,8 @@ class Box(_BuiltIn):
 
     lower: Any = -math.inf
     upper: Any = math.inf
+
+    _by_column = ("lower", "upper")
 
     def for_kernel(self, layout: Layout) -> Penalty:
         if layout.parts > 1:
@@ -203,10 +233,12 @@ class Nuclear(_BuiltIn):
     def __post_init__(self) -> None:
         checks.number(self.alpha, "alpha")
 
-    def for_kernel(self, layout: Layout) -> "_Spectral":
+    def for_kernel(self, layout: Layout) -> Any:
         shape = checks.matrix_shape(
             layout.shape if self.shape is None else self.shape, math.prod(layout.shape)
         )
+        if self.alpha == 0:
+            return L1(0.0).for_kernel(layout)
         on_values = L1(self.alpha).for_kernel(Layout((1,), np.float64))
         return _Spectral(on_values, Layout(shape, layout.dtype))
 
@@ -227,7 +259,7 @@ class _Spectral(NamedTuple):
             return 0.0
         forces = np.linalg.svd(self.layout.view(tangent.gradient), compute_uv=False)
         sizes = np.full(forces.size, np.linalg.norm(tangent.x))
-        reach = np.array([np.linalg.norm(tangent.reach)])
+        reach = np.array([tangent.reach.max()])  # the shortest column's rounding is the least
         return float(
             lower_bound(self.on_values, tangent._replace(gradient=forces, x=sizes, reach=reach))
         )
@@ -268,10 +300,27 @@ for _kind in (_Spectral, _Custom):
     lower_bound.register(_kind, _kind.lower_bound)
 
 
-def kernel_penalty(penalty: Any, layout: Layout) -> Any:
+def kernel_penalty(penalty: Any, layout: Layout, names: Names, responses: Names) -> Any:
     """What `prox` and `lower_bound` take for the user's `penalty`."""
     penalty = L1(0.0) if penalty is None else penalty
-    return penalty.for_kernel(layout) if type(penalty) in _BUILT_IN else _Custom(penalty, layout)
+    if type(penalty) not in _BUILT_IN:
+        return _Custom(penalty, layout)
+    if names or responses:
+        penalty = penalty.matched(names, responses)
+    return penalty.for_kernel(layout)
+
+
+def convergence_test(penalty: Any, on_matrix: bool) -> int:
+    """A bound needs a penalty whose conjugate is known, and the lengths of any free columns."""
+    if type(penalty) is _Custom:
+        return ROUGHLY_STATIONARY
+    if on_matrix or type(penalty) is not Penalty or penalty.kind == kernel.BALL:
+        return BOUND
+    if penalty.kind == kernel.BOX:
+        free = np.isinf(penalty.first) | np.isinf(penalty.second)
+    else:
+        free = (penalty.first == 0) & (penalty.second == 0)
+    return STATIONARY if free.any() else BOUND
 
 
 _BUILT_IN = L1, ElasticNet, GroupL1, L1Ball, Box, Nuclear

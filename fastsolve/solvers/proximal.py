@@ -9,17 +9,19 @@ import numpy as np
 from fastsolve import checks, tables
 from fastsolve.arrays import Floats
 from fastsolve.kernels.design import SPARSE, Design
-from fastsolve.kernels.lasso.problem import INVERSE_NORM
 from fastsolve.kernels.linear import forward
 from fastsolve.kernels.proximal import loop, losses
-from fastsolve.kernels.proximal.penalties import ELASTIC, Penalty, group_norms
+from fastsolve.kernels.proximal.penalties import ELASTIC, Penalty, group_reach
+from fastsolve.kernels.proximal.refine import budget, refine
 from fastsolve.kernels.proximal.shortcut import with_shortcut
 from fastsolve.results import warn_unconverged
 from fastsolve.solvers.fits import Fit
 from fastsolve.solvers.operators import Operator, as_floats
-from fastsolve.solvers.penalties import Layout, kernel_penalty
-from fastsolve.solvers.regression import NOTHING, plain_problem
+from fastsolve.solvers.penalties import Layout, convergence_test, kernel_penalty
+from fastsolve.solvers.regression import NOTHING
 from fastsolve.solvers.separation import SEPARABLE
+from fastsolve.solvers.units import Restated, restate_matrix, restate_operator
+from fastsolve.tables import Names
 
 _LOSSES = ("squared", "logistic", "squared_hinge", "multinomial")  # in the kernel's order
 _WORK_PER_CALL = 2e8  # products between returns to Python, where Ctrl-C is seen
@@ -67,114 +69,138 @@ def _target(y: Any, n: int, kind: int, dtype: Any) -> tuple[Any, Any]:
     return (codes[:, None] == np.arange(classes.size)).astype(float), classes
 
 
-def _operator(A: Any, target: Floats, layout: Layout, centred: bool) -> tuple[Any, Floats]:
-    """A for the kernels, and 1 over each column's root mean square, or a typical one's."""
+def _restate(
+    A: Any, names: Names, target: Floats, penalty: Any, layout: Layout, centred: bool, rescale: bool
+) -> Restated:
+    size = math.prod(layout.shape) * layout.parts
     if checks.is_operator(A) or layout.parts > 1:
-        operator = Operator(A, layout.parts > 1)
-        return operator, np.array([1.0 / operator.column_scale if operator.column_scale else 0.0])
-    problem = plain_problem(A, np.abs(target.reshape(len(target), -1)).max(axis=1), centred)
-    return problem.design, np.repeat(problem.table[INVERSE_NORM, : A.shape[1]], target[0].size)
+        return restate_operator(Operator(A, layout.parts > 1), penalty, size, centred, rescale)
+    largest = np.abs(target.reshape(len(target), -1)).max(axis=1)  # for the check of its range
+    return restate_matrix(A, largest, names, penalty, size, centred, rescale)
+
+
+def _reach(problem: Restated, width: int) -> Floats:
+    """1 over the root mean square of the columns behind each magnitude that the penalty sees."""
+    reach, penalty = np.repeat(problem.inverse_lengths, width), problem.penalty
+    if type(penalty) is not Penalty or not penalty.groups.size:
+        return reach
+    return group_reach(penalty.groups, reach)
 
 
 def _iterate(
-    parts: tuple[Any, ...], work: loop.Work, layout: Layout, schedule: Schedule
+    problem: Restated, loss: losses.Loss, work: loop.Work, layout: Layout, schedule: Schedule
 ) -> Floats | None:
     """Run the loop in stretches; return the history if it was asked for."""
-    operator, _, penalty = parts
-    width, state, objectives = math.prod(layout.shape[1:]), work.state[0], []
+    operator, penalty, state = problem.operator, problem.penalty, work.state[0]
+    width, objectives = math.prod(layout.shape[1:]), []
     compiled = type(operator) is Design and type(penalty) is Penalty
     advance: Any = loop.advance if compiled else loop.advance.py_func  # type: ignore[attr-defined]
-    stretch = left = checks.integer(schedule.max_iter, "max_iter")
-    if checks.flag(schedule.history, "history") or schedule.callback is not None:
-        stretch = 1
-    elif compiled:
+    stretch, stepper = int(state["max_iter"]), operator
+    if compiled:
         effort = width * operator.values.size + 10 * (work.coefs.size + work.scores.size)
         stretch = 1 + int(_WORK_PER_CALL / (effort + 1000))
-    if compiled:
         plain = schedule.momentum != loop.RESTARTED or width > 1 or operator.layout == SPARSE
-        parts = (
-            with_shortcut(operator, np.empty(0 if plain else operator.values.size // 3)),
-            *parts[1:],
-        )
-    while left > 0 and state["status"] != loop.CONVERGED:
-        if advance(*parts, work, width, min(stretch, left)) == loop.DIVERGED:
+        stepper = with_shortcut(operator, np.empty(0 if plain else operator.values.size // 3))
+    each = checks.flag(schedule.history, "history") or schedule.callback is not None
+    while state["iterations"] < state["max_iter"] and state["status"] != loop.CONVERGED:
+        status = advance(stepper, loss, penalty, work, width, 1 if each else stretch)
+        if status == loop.DIVERGED:
             raise ValueError(
                 f"the iterations diverged, so step={schedule.step} is too large; leave it out"
                 if schedule.step
                 else "the iterations diverged: A gave NaN or is not linear, or the penalty is "
                 "not convex"
             )
-        left -= stretch
+        if status == loop.IN_DOUBT and loss.kind == losses.SQUARED and type(penalty) is Penalty:
+            # As Python, it lets Ctrl-C in between its products.
+            brief = compiled and budget(state["iterations"]) <= stretch
+            newton: Any = refine if brief else refine.py_func  # type: ignore[attr-defined]
+            newton(operator, loss, penalty, work, width)
         objectives.append(float(state["objective"]))
         if schedule.callback is not None:
-            schedule.callback(layout.view(work.coefs[loop.CURRENT].copy()), objectives[-1])
+            coef = problem.for_user(layout.view(work.coefs[loop.CURRENT].copy()))
+            schedule.callback(coef, objectives[-1])
     return np.array(objectives) if schedule.history else None
+
+
+def _check_init(init: Any, layout: Layout) -> Any:
+    start = check_values(init, "init", layout.dtype)
+    if start.shape != layout.shape:
+        raise ValueError(f"init must have shape {layout.shape}, not {start.shape}")
+    return start
+
+
+def _intercept(problem: Restated, loss: losses.Loss, coef: Floats, layout: Layout) -> Any:
+    """The best intercept for the solver's flat `coef`, in the user's terms."""
+    if not loss.fit_intercept:
+        return np.zeros(layout.shape[1:], layout.dtype)
+    scores = np.empty(loss.target.size)
+    forward(problem.operator, coef, math.prod(layout.shape[1:]), scores)
+    losses.evaluate(loss, scores, np.empty(scores.size))
+    intercept = loss.offsets[losses.INTERCEPT].view(layout.dtype).reshape(layout.shape[1:]).copy()
+    if problem.shifts.size:
+        intercept -= problem.shifts @ problem.for_user(layout.view(coef))
+    if loss.kind == losses.MULTINOMIAL:
+        intercept -= intercept.mean()
+    return intercept
 
 
 def minimise(
     A: Any, y: Any, penalty: Any, loss: Any, fit_intercept: Any, init: Any, schedule: Schedule
 ) -> Fit:
-    names, A, kind = (
-        tables.column_names(A),
-        checks.linear_map(A, "A"),
-        _LOSSES.index(checks.choice(loss, "loss", _LOSSES)),
-    )
+    tables.require_same_rows(y, "y", A, "A")
+    names, responses = tables.column_names(A), tables.column_names(y)
+    on_matrix = not checks.is_operator(A)
+    A = checks.linear_map(A, "A")
+    kind = _LOSSES.index(checks.choice(loss, "loss", _LOSSES))
+    centred = checks.flag(fit_intercept, "fit_intercept")
     dtype = np.complex128 if checks.is_complex(A) or checks.is_complex(y) else np.float64
-    (target, classes), centred = (
-        _target(y, A.shape[0], kind, dtype),
-        checks.flag(fit_intercept, "fit_intercept"),
-    )
+    target, classes = _target(y, A.shape[0], kind, dtype)
     layout, width = Layout((A.shape[1], *target.shape[1:]), dtype), target[0].size
     checks.require_memory(16 * width * sum(A.shape), "solving for this A and y")
-    step = 0.0 if schedule.step is None else checks.number(schedule.step, "step", 1e-300)
     if not (schedule.callback is None or callable(schedule.callback)):
         raise TypeError("callback must be a function of the coefficients and the objective")
-    start = np.zeros(layout.shape, dtype) if init is None else check_values(init, "init", dtype)
-    if start.shape != layout.shape:
-        raise ValueError(f"init must have shape {layout.shape}, not {start.shape}")
-    penalty, (operator, reach) = (
-        kernel_penalty(penalty, layout),
-        _operator(A, target, layout, centred),
-    )
-    if type(penalty) is Penalty and penalty.groups.size and reach.size > 1:
-        group_norms(penalty.groups, reach, penalty.scratch[0])
-        reach = penalty.scratch[0].copy()
-
-    smooth = losses.make_loss(kind, width * layout.parts, centred, as_floats(target).copy())
-    start, scores = as_floats(start).copy(), np.zeros(smooth.target.size)
     if init is not None:
-        forward(operator, start, width, scores)
-    work = loop.begin(
-        smooth, start, scores, reach, schedule.momentum, step, checks.number(schedule.tol, "tol")
+        init = _check_init(tables.by_coefficient(init, "init", names, responses), layout)
+    penalty = kernel_penalty(penalty, layout, names, responses)
+    terms = loop.Terms(
+        schedule.momentum,
+        0.0 if schedule.step is None else checks.number(schedule.step, "step", 1e-300),
+        checks.number(schedule.tol, "tol"),
+        checks.integer(schedule.max_iter, "max_iter"),
+        convergence_test(penalty, on_matrix),
     )
-    history = _iterate((operator, smooth, penalty), work, layout, schedule)
 
-    state, coef, intercept = (
-        work.state[0],
-        work.coefs[loop.BEST].copy(),
-        np.zeros(target.shape[1:], dtype),
-    )
-    if centred:
-        forward(operator, coef, width, scores)
-        losses.evaluate(smooth, scores, np.empty(scores.size))
-        intercept = smooth.offsets[losses.INTERCEPT].view(dtype).reshape(intercept.shape).copy()
-        intercept -= intercept.mean() * (kind == losses.MULTINOMIAL)
+    # A step that the user gave is a length in the user's units.
+    problem = _restate(A, names, target, penalty, layout, centred, rescale=not terms.step)
+    smooth = losses.make_loss(kind, width * layout.parts, centred, as_floats(target).copy())
+    start, scores = as_floats(np.zeros(layout.shape, dtype)), np.zeros(smooth.target.size)
+    if init is not None:
+        start[:] = as_floats(problem.from_user(init))
+        forward(problem.operator, start, width, scores)
+    work = loop.begin(smooth, start, scores, _reach(problem, width * layout.parts), terms)
+    history = _iterate(problem, smooth, work, layout, schedule)
+
+    state, coef = work.state[0], work.coefs[loop.BEST].copy()
+    objective, shortfall = float(state["best"]), max(float(state["best"] - state["lower"]), 0.0)
     has_likelihood = kind in (losses.LOGISTIC, losses.MULTINOMIAL)
     if has_likelihood and type(penalty) is Penalty and penalty.kind == ELASTIC:
         unpenalised = not (penalty.first.any() or penalty.second.any())
-        if unpenalised and state["best"] * len(target) < math.log(2):  # so no row is misclassified
+        if unpenalised and objective * len(target) < math.log(2):  # so no row is misclassified
             raise ValueError(SEPARABLE)
+    intercept, bounded = _intercept(problem, smooth, coef, layout), terms.test == loop.BOUND
     return Fit(
-        layout.view(coef),
+        problem.for_user(layout.view(coef)),
         intercept if intercept.ndim else intercept.item(),
-        float(state["best"]),
-        float(state["gap"]),
+        objective,
+        shortfall if bounded else math.inf,
         int(state["iterations"]),
         bool(state["status"] == loop.CONVERGED),
         names,
         classes,
         history,
         has_likelihood,
+        0.0 if bounded else shortfall / (abs(objective) + 1e-20 * state["null_loss"] + 1e-300),
     )
 
 

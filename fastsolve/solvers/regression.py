@@ -31,6 +31,7 @@ from fastsolve.kernels.lasso.solutions import (
     Solutions,
 )
 from fastsolve.solvers.fits import Fit, Path
+from fastsolve.tables import Names
 
 NOTHING: Floats = np.empty(0)
 BRIEF = 100_000  # entries of X up to which a solve is over before Ctrl-C could be missed
@@ -50,14 +51,24 @@ class Effort(NamedTuple):
     max_iter: int
 
 
+def _by_column(value: Any, name: str, p: int, names: Names) -> Floats:
+    return checks.vector(tables.by_column(value, name, names), name, p, "column of X")
+
+
 def check_model(
-    p: int, l1_ratio: Any, penalty_weight: Any, fit_intercept: Any, standardize: Any, positive: Any
+    p: int,
+    names: Names,
+    l1_ratio: Any,
+    penalty_weight: Any,
+    fit_intercept: Any,
+    standardize: Any,
+    positive: Any,
 ) -> Model:
     ratio = checks.number(l1_ratio, "l1_ratio", 0.0, 1.0)
     if penalty_weight is None:
         l1, l2 = np.array((ratio,)), np.array((1.0 - ratio,))
     else:
-        weight = checks.vector(penalty_weight, "penalty_weight", p, "column of X")
+        weight = _by_column(penalty_weight, "penalty_weight", p, names)
         excluded = checks.non_negative(weight, "penalty_weight") > LARGEST_VALUE
         weight[excluded] = 0.0
         l1, l2 = np.where(excluded, np.inf, ratio * weight), (1.0 - ratio) * weight
@@ -70,10 +81,10 @@ def check_model(
     )
 
 
-def check_effort(p: int, init: Any, tol: Any, max_iter: Any) -> Effort:
+def check_effort(p: int, names: Names, init: Any, tol: Any, max_iter: Any) -> Effort:
     start = NOTHING
     if init is not None:
-        start = checks.vector(init, "init", p, "column of X")
+        start = _by_column(init, "init", p, names)
         checks.require_finite(start, "init")
     return Effort(start, checks.number(tol, "tol"), checks.integer(max_iter, "max_iter"))
 
@@ -121,9 +132,9 @@ def is_brief(design: Design, penalties: int = 1) -> bool:
     return work * max(min(design.n_rows, design.n_columns), 100) <= _BRIEF_PRODUCTS
 
 
-def refuse_values(matrix: Matrix, y: Floats, y_name: str, name: str = "X") -> NoReturn:
+def refuse_values(matrix: Matrix, y: Floats, y_name: str, name: str, names: Names) -> NoReturn:
     """Name the cause, once a kernel has met a value that it cannot use."""
-    checks.require_finite_matrix(matrix, name)
+    checks.require_finite_matrix(matrix, name, names)
     checks.require_finite(y, y_name)
     raise ValueError(
         f"{name} or {y_name} has a column with values above {LARGEST_VALUE:g} or a spread below "
@@ -142,6 +153,9 @@ class Regression(NamedTuple):
     names: tuple[Any, ...] | None = None
     classes: Any = None  # if logistic; y is then −½ for the first and ½ for the second
 
+    def check_effort(self, init: Any, tol: Any, max_iter: Any) -> Effort:
+        return check_effort(self.design.n_columns, self.names, init, tol, max_iter)
+
     def solve(self, problem: Problem, alphas: Floats, effort: Effort, stop: StopFlag) -> Solutions:
         if self.classes is None:
             return solve_path(problem, alphas, *effort, stop)
@@ -151,8 +165,7 @@ class Regression(NamedTuple):
 
     def as_fit(self, solutions: Solutions) -> Fit:
         """The only solution in `solutions`."""
-        coef, end = np.zeros(self.design.n_columns), solutions.starts[1]
-        coef[solutions.features[:end]] = solutions.values[:end]
+        coef = last_coef(solutions, self.design.n_columns)
         intercept, objective, gap, n_iter, converged = solutions.report[0].tolist()
         return Fit(
             coef, intercept, objective, gap, int(n_iter), converged == 1.0, self.names, self.classes
@@ -161,7 +174,7 @@ class Regression(NamedTuple):
     def prepared(self, name: str = "X") -> Problem:
         problem, valid = prepare(self.design, self.y, self.weights, self.model)
         if not valid:
-            refuse_values(self.matrix, self.y, "y", name)
+            refuse_values(self.matrix, self.y, "y", name, self.names)
         return problem
 
     def alpha_max(self, problem: Problem, effort: Effort, stop: StopFlag) -> float:
@@ -200,7 +213,13 @@ def check_regression(
     positive: Any,
     classify: bool = False,
 ) -> Regression:
-    matrix = checks.matrix(X, "X")
+    matrix, names = checks.matrix(X, "X"), None
+    if type(X) is not np.ndarray:
+        names = tables.column_names(X)
+        tables.require_same_rows(y, "y", X, "X")
+        tables.require_same_rows(sample_weight, "sample_weight", X, "X")
+    if sample_weight is not None:
+        tables.require_same_rows(sample_weight, "sample_weight", y, "y")
     (n, p), design = matrix.shape, design_of(matrix)
     weights, classes = check_weights(sample_weight, n), None
     if classify:
@@ -209,16 +228,22 @@ def check_regression(
     else:
         target = checks.vector(y, "y", n, "row of X")
     if weights.size and not weights.all():  # some passes skip the rows of zero weight
-        checks.require_finite_matrix(matrix, "X")
+        checks.require_finite_matrix(matrix, "X", names)
         checks.require_finite(target, "y")
-    model = check_model(p, l1_ratio, penalty_weight, fit_intercept, standardize, positive)
-    return Regression(matrix, design, target, weights, model, tables.column_names(X), classes)
+    model = check_model(p, names, l1_ratio, penalty_weight, fit_intercept, standardize, positive)
+    return Regression(matrix, design, target, weights, model, names, classes)
 
 
-def plain_problem(A: Matrix, y: Floats, centred: bool) -> Problem:
+def plain_problem(A: Matrix, y: Floats, centred: bool, names: Names) -> Problem:
     """A LASSO on the checked matrix A, with no options."""
-    model = check_model(0, 1.0, None, centred, False, False)
-    return Regression(A, design_of(A), y, NOTHING, model).prepared("A")
+    model = check_model(0, None, 1.0, None, centred, False, False)
+    return Regression(A, design_of(A), y, NOTHING, model, names).prepared("A")
+
+
+def last_coef(solutions: Solutions, p: int) -> Floats:
+    coef, entries = np.zeros(p), slice(*solutions.starts[-2:].tolist())
+    coef[solutions.features[entries]] = solutions.values[entries]
+    return coef
 
 
 def coefficients(solutions: Solutions, p: int) -> sparse.csr_array:

@@ -7,22 +7,26 @@ from scipy import sparse
 
 from fastsolve import checks
 from fastsolve.arrays import Floats, Ints, StopFlag
+from fastsolve.kernels.lasso.problem import INVERSE_NORM, L1, L2, Problem
 from fastsolve.kernels.lasso.solutions import CONVERGED, INTERCEPT
 from fastsolve.parallel import one_blas_thread, parallel_map
 from fastsolve.solvers.cross_validation import Fold, Selection, best_index, make_folds, select
 from fastsolve.solvers.fits import Fit
-from fastsolve.solvers.grids import Grid, descending
-from fastsolve.solvers.regression import Effort, Regression, coefficients, is_brief
+from fastsolve.solvers.grids import Grid, check_grid, descending, is_still_falling, next_decade
+from fastsolve.solvers.regression import Effort, Regression, coefficients, is_brief, last_coef
 from fastsolve.solvers.routes import Route, route, route_from_scatter
 from fastsolve.solvers.tall import Scatter, is_tall, pooled, scatter
 
 _SCORED_AT_ONCE = 1 << 21  # entries of X or of the predictions
+_DEFAULT_EPS = 1e-3
+_TELLING_CORRELATION = 0.05  # with the residual; a column that has this much deserves a chance
 
 
 class _Outcome(NamedTuple):
     scores: Floats
     missed: int
-    coefs: sparse.csr_array | None  # of the first fold, to start the refit from
+    last_coef: Floats  # to continue the path from
+    coefs: Any  # a CSR array for the first fold, to start the refit from; otherwise None
 
 
 def _held_out_errors(
@@ -63,67 +67,122 @@ def _fold_scatters(
     return parallel_map(lambda rows, stop: scatter(regression, rows, stop), blocks, workers, False)
 
 
-def _score_folds(
-    regression: Regression,
-    grid: Grid,
-    folds: list[Fold],
-    weights: Floats,
-    effort: Effort,
-    workers: int,
-) -> tuple[Floats, Floats, Any, int]:
-    """Return the penalties, the folds' scores, the refit's solution and the count unconverged."""
-    p, brief = regression.design.n_columns, is_brief(regression.design, grid.values.size)
-    parts = _fold_scatters(regression, grid, folds, weights, workers)
+class _Search:
+    """The folds' scores over a descending list of penalties, which may be extended."""
 
-    def start(_: None, stop: StopFlag) -> tuple[Route, Floats]:
-        if parts:
-            whole = route_from_scatter(regression, pooled(parts))
-        else:
-            whole = route(regression, grid, workers, stop)
-        return whole, grid.resolve(lambda: whole.alpha_max(effort, stop))
+    def __init__(
+        self, regression: Regression, grid: Grid, folds: list[Fold], weights: Floats, workers: int
+    ) -> None:
+        self.regression = regression
+        self.folds = folds
+        self.weights = weights
+        self.workers = workers
+        self.brief = is_brief(regression.design, grid.values.size)
+        self.parts = _fold_scatters(regression, grid, folds, weights, workers)
+        self.alphas = np.empty(0)
+        self.rounds: list[list[_Outcome]] = []  # of each extension, with an outcome for each fold
 
-    [(whole, alphas)] = parallel_map(start, [None], 1, brief)
-    ordered, places = descending(alphas)
+    def whole_route(self, grid: Grid, stop: StopFlag) -> Route:
+        if self.parts:
+            return route_from_scatter(self.regression, pooled(self.parts))
+        return route(self.regression, grid, self.workers, stop)
 
-    def train_and_score(index: int, stop: StopFlag) -> _Outcome | None:
-        kept = folds[index].train_weights(weights)
+    def _train_and_score(
+        self, index: int, alphas: Floats, effort: Effort, stop: StopFlag
+    ) -> _Outcome | None:
+        regression, fold, parts = self.regression, self.folds[index], self.parts
+        kept = fold.train_weights(self.weights)
         training = regression._replace(weights=kept / kept.sum())
         if parts:
             ready = route_from_scatter(training, pooled(parts[:index] + parts[index + 1 :]))
         else:
-            ready = route(training, Grid(ordered), 1, stop)
-        solutions = ready.solve(ordered, effort, stop)
+            ready = route(training, Grid(alphas), 1, stop)
+        if self.rounds:
+            effort = effort._replace(init=self.rounds[-1][index].last_coef)
+        solutions = ready.solve(alphas, effort, stop)
         if stop[0]:
             return None
+        p = regression.design.n_columns
         coefs, intercepts = coefficients(solutions, p), solutions.report[:, INTERCEPT]
-        if parts:
-            scores = parts[index].squared_errors(coefs.toarray(), intercepts)
-        else:
-            scores = _held_out_errors(regression, folds[index].test, weights, coefs, intercepts)
+        scores = parts[index].squared_errors(coefs.toarray(), intercepts) if parts else None
+        if scores is None:
+            scores = _held_out_errors(regression, fold.test, self.weights, coefs, intercepts)
         missed = int((solutions.report[:, CONVERGED] == 0).sum())
-        return _Outcome(scores[places], missed, coefs if index == 0 else None)
+        return _Outcome(scores, missed, last_coef(solutions, p), coefs if index == 0 else None)
 
-    outcomes: list[Any] = parallel_map(train_and_score, range(len(folds)), workers, brief)
-    fold_scores = np.array([outcome.scores for outcome in outcomes])
-    best = places[best_index(alphas, fold_scores)]
-    warm = effort._replace(init=outcomes[0].coefs[[best]].toarray().ravel())
-    [refit] = parallel_map(lambda a, stop: whole.solve(a, warm, stop), [ordered[[best]]], 1, brief)
-    return alphas, fold_scores, refit, sum(outcome.missed for outcome in outcomes)
+    def extend(self, alphas: Floats, effort: Effort) -> None:
+        outcomes: list[Any] = parallel_map(
+            lambda index, stop: self._train_and_score(index, alphas, effort, stop),
+            range(len(self.folds)),
+            self.workers,
+            self.brief,
+        )
+        self.rounds.append(outcomes)
+        self.alphas = np.concatenate([self.alphas, alphas])
+
+    @property
+    def fold_scores(self) -> Floats:
+        return np.hstack([[outcome.scores for outcome in outcomes] for outcomes in self.rounds])
+
+    @property
+    def missed(self) -> int:
+        return sum(outcome.missed for outcomes in self.rounds for outcome in outcomes)
+
+    def first_fold_coef(self, position: int) -> Floats:
+        for first, *_ in self.rounds:
+            if position < first.scores.size:
+                break
+            position -= first.scores.size
+        return np.asarray(first.coefs[[position]].toarray().ravel())
+
+    def may_improve(self, problem: Problem) -> bool:
+        """Whether a smaller penalty than the last may score better."""
+        summary = select(self.alphas, self.fold_scores, None)
+        scores, best = summary.scores, int(summary.scores.argmin())
+        if is_still_falling(self.alphas, scores):
+            return True
+        # Columns in small units enter long after the score has levelled off for the others.
+        table = problem.table[:, problem.table[INVERSE_NORM] > 0]
+        force = _TELLING_CORRELATION * np.sqrt(scores[-1])
+        barred = (self.alphas[-1] * table[L1] > force) | (self.alphas[-1] * table[L2] > 1.0)
+        turned = scores[-1] > scores[best] + summary.stderrs[best]
+        return bool(barred.any() and not turned and scores[-1] > 1e-14 * scores[0])
 
 
 def cross_validate(
-    regression: Regression, grid: Grid, effort: Effort, cv: Any, seed: Any, workers: Any
+    regression: Regression, alphas: Any, eps: Any, effort: Effort, cv: Any, seed: Any, workers: Any
 ) -> tuple[Selection[Fit], int, int]:
     """Return the selection, how many fits did not converge, and how many there were."""
+    grid = check_grid(alphas, _DEFAULT_EPS if eps is None else eps)
+    may_grow = grid.relative and eps is None and grid.values.size > 1
     weights = regression.weights if regression.weights.size else np.ones(regression.y.size)
-    threads, strata = (
-        checks.worker_count(workers),
-        None if regression.classes is None else regression.y,
-    )
-    folds = make_folds(cv, weights, seed, strata)
+    threads = checks.worker_count(workers)
+    folds = make_folds(cv, weights, seed, None if regression.classes is None else regression.y)
+
+    def start(_: None, stop: StopFlag) -> tuple[Route, Floats]:
+        whole = search.whole_route(grid, stop)
+        return whole, grid.resolve(lambda: whole.alpha_max(effort, stop))
+
     with one_blas_thread():
-        penalties, scores, refit, missed = _score_folds(
-            regression, grid, folds, weights, effort, threads
+        search = _Search(regression, grid, folds, weights, threads)
+        [(whole, penalties)] = parallel_map(start, [None], 1, search.brief)
+        ordered, places = descending(penalties)
+        search.extend(ordered, effort)
+        while may_grow and search.may_improve(whole.problem):
+            if not (more := next_decade(search.alphas)).size:
+                break
+            search.extend(more, effort)
+            places = np.arange(search.alphas.size)
+
+        scores = search.fold_scores
+        best = best_index(search.alphas, scores)
+        warm = effort._replace(init=search.first_fold_coef(best))
+        [refit] = parallel_map(
+            lambda alpha, stop: whole.solve(alpha, warm, stop),
+            [search.alphas[[best]]],
+            1,
+            search.brief,
         )
-    best = regression.as_fit(refit)
-    return select(penalties, scores, best), missed + (not best.converged), scores.size + 1
+    fit = regression.as_fit(refit)
+    chosen = select(search.alphas[places], scores[:, places], fit)
+    return chosen, search.missed + (not fit.converged), scores.size + 1

@@ -30,6 +30,11 @@ class Route(NamedTuple):
     regression: Regression
     form: Problem | Compressed
 
+    @property
+    def problem(self) -> Problem:
+        """What the engine solves. Its table is the same, compressed or not."""
+        return self.form.problem if isinstance(self.form, Compressed) else self.form
+
     def alpha_max(self, effort: Effort, stop: StopFlag) -> float:
         if isinstance(self.form, Compressed):
             return self.form.regression.alpha_max(self.form.problem, effort, stop)
@@ -74,7 +79,7 @@ def _fit_directly(regression: Regression, alpha: float, effort: Effort, stop: St
         design, y, weights, model, alpha, *effort, stop, coef
     )
     if n_iter < 0:
-        refuse_values(matrix, y, "y")
+        refuse_values(matrix, y, "y", "X", names)
     return Fit(coef, intercept, objective, gap, n_iter, converged, names)
 
 

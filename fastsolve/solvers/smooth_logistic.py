@@ -36,6 +36,7 @@ def applies(problem: Problem, alpha: float) -> bool:
         n < 10 * p
         or problem.design.values.size < 100_000
         or problem.positive
+        or problem.has_huge_means
         or problem.rows.size < n
     ):
         return False

@@ -14,8 +14,9 @@ from numpy.linalg import norm
 
 from fastsolve.arrays import Floats
 from fastsolve.kernels.proximal.penalties import prox
+from fastsolve.kernels.pursuit.rows import balancing_scales
 from fastsolve.kernels.vectors import blend
-from fastsolve.solvers.operators import Operator
+from fastsolve.solvers.operators import BALANCED_ESTIMATES, Operator, as_floats
 
 _RELAXATION, _ROUNDING = 1.9, 1e-14
 _CHECK_EVERY = 5
@@ -37,6 +38,7 @@ class Outcome(NamedTuple):
     gap: float
     n_iter: int
     converged: bool
+    residual: float = 0.0  # by which the constraint is broken, relative to ‖y‖
 
 
 def refuse_bound(sigma: float, smallest: float) -> NoReturn:
@@ -158,16 +160,17 @@ class _Iteration:
         return self.x, self.size, max(float(norm(self.y - self.image)) - self.sigma, 0.0)
 
 
-def minimise_norm(
+def _minimise(
     operator: Operator, y: Floats, sigma: float, objective: Norm, tol: float, max_iter: int
-) -> Outcome:
+) -> Outcome | None:
+    """None if no x meets the constraint."""
     scale, tol = float(norm(y)), max(tol, 100 * _ROUNDING)
     if scale <= sigma:
         return Outcome(np.zeros(operator.shape[1] * y.size // operator.shape[0]), 0.0, 0.0, 0, True)
     slack = max(100 * _ROUNDING * scale - sigma, 0.0) if sigma else tol * scale
     guess, final = _least_squares(operator, y, sigma + slack, max_iter)
-    if final and (smallest := float(norm(y - operator.times(guess)))) > sigma + slack:
-        refuse_bound(sigma, smallest)
+    if final and norm(y - operator.times(guess)) > sigma + slack:
+        return None
     state = _Iteration(operator, y, max(sigma - 10 * _ROUNDING * scale, 0.0), objective, guess)
     best, lower, first, last, repair_at = (
         (guess, objective.of(guess), scale),
@@ -210,10 +213,35 @@ def minimise_norm(
                 best = x, size, excess
             del x
             if best[2] <= slack and abs(best[1] - lower) <= tol * best[1]:
-                return Outcome(best[0], best[1], max(best[1] - lower, 0.0), n_iter, True)
+                gap = max(best[1] - lower, 0.0)
+                return Outcome(best[0], best[1], gap, n_iter, True, best[2] / scale)
         if restart:
             state.restart(max(abs(force - 1.0), _ROUNDING) / shortfall)
         else:
             state.advance()
         last = length
-    return Outcome(best[0], best[1], max(best[1] - lower, 0.0), max_iter, False)
+    gap = max(best[1] - lower, 0.0) if best[2] <= slack else math.inf
+    return Outcome(best[0], best[1], gap, max_iter, False, best[2] / scale)
+
+
+def minimise_norm(
+    operator: Operator, y: Floats, sigma: float, objective: Norm, tol: float, max_iter: int
+) -> Outcome:
+    """Solve, with the equations of Ax = y in like units, so that a long row hides no other."""
+    scales, target = np.empty(0), y
+    if sigma == 0 and not operator.frame_bound:
+        scales = balancing_scales(operator.row_lengths(), BALANCED_ESTIMATES)
+    if scales.size:
+        target = as_floats(y.view(operator.dtype) * scales)
+    operator.row_scales = scales
+    found = _minimise(operator, target, sigma, objective, tol, max_iter)
+    operator.row_scales = np.empty(0)
+    if found is None:
+        nearest = _least_squares(operator, y, 0.0, max_iter)[0]
+        refuse_bound(sigma, float(norm(y - operator.times(nearest))))
+    if scales.size and y.any():
+        residual = max(found.residual, float(norm(y - operator.times(found.x)) / norm(y)))
+        found = found._replace(residual=residual)
+        if residual > max(tol, 100 * _ROUNDING):
+            return found._replace(gap=math.inf, converged=False)
+    return found

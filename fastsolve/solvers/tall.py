@@ -11,19 +11,30 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from fastsolve.arrays import Floats, Ints, StopFlag
+from fastsolve.arrays import Bools, Floats, Ints, StopFlag
 from fastsolve.kernels.design import SPARSE
 from fastsolve.kernels.gram import ROUNDING, gram_root
 from fastsolve.kernels.lasso.path import solve_path
-from fastsolve.kernels.lasso.problem import INVERSE_NORM, L1, L2, LARGEST_VALUE, Model, Problem
+from fastsolve.kernels.lasso.problem import (
+    CONSTANT,
+    INVERSE_NORM,
+    L1,
+    L2,
+    LARGEST_VALUE,
+    Model,
+    Problem,
+)
 from fastsolve.kernels.lasso.solutions import CONVERGED, GAP, INTERCEPT, OBJECTIVE, Solutions
-from fastsolve.kernels.scatter import scatter_about_origin
+from fastsolve.kernels.scatter import longest_sum, scatter_about_origin
 from fastsolve.kernels.sparse_scatter import sparse_scatter
 from fastsolve.parallel import one_blas_thread, parallel_map
 from fastsolve.solvers.regression import NOTHING, Effort, Regression, design_of, joined
 
 _WELL_CONDITIONED = 1e-4  # the smallest pivot of R, for unit columns
 _FLOPS_PER_BLOCK = 3e8  # enough to be worth a thread
+_MOST_ORIGINS = 8  # each is some sixteen digits nearer to the mean than the last
+_SCORE_PRECISION = 1e-5  # at worst; rounding errors seldom come near their bound
+_EPSILON = 2.0**-52
 
 
 def is_tall(regression: Regression, penalties: int) -> bool:
@@ -41,46 +52,75 @@ class Scatter(NamedTuple):
     """The total weight, mean and covariance of [X y] over some rows."""
 
     weight: float
-    mean: Floats
+    origin: Floats
+    shift: Floats  # the mean less the origin; their sum would round away digits that pooling needs
     covariance: Floats
+    rounding: Floats  # entry (i, j) of the covariance is right to √(rounding[i]·rounding[j])
 
-    def squared_errors(self, coefs: Floats, intercepts: Floats) -> Floats:
-        """The mean squared error on these rows of each row of `coefs`."""
+    @property
+    def mean(self) -> Floats:
+        return self.origin + self.shift
+
+    def squared_errors(self, coefs: Floats, intercepts: Floats) -> Floats | None:
+        """The mean squared error here of each row of `coefs`; None if rounding could blur it."""
         combination = np.column_stack([coefs, np.full(len(coefs), -1.0)])
         spread = np.einsum("ij,ij->i", combination @ self.covariance, combination)
-        return np.asarray(np.maximum(spread, 0.0) + (combination @ self.mean + intercepts) ** 2)
+        errors = spread + (combination @ self.mean + intercepts) ** 2
+        doubt = (np.abs(combination) @ np.sqrt(self.rounding)) ** 2
+        return errors if (doubt <= _SCORE_PRECISION * errors).all() else None
 
 
-def scatter(regression: Regression, rows: Ints, stop: StopFlag) -> Scatter:
-    """Summarise `rows`, whose weights are positive."""
+def _scatter_about(regression: Regression, rows: Ints, given: Floats, stop: StopFlag) -> Scatter:
     design, y, weights = regression.design, regression.y, regression.weights
     if design.layout == SPARSE:
         chosen = np.zeros(y.size)
         chosen[rows] = weights[rows] if weights.size else 1.0
-        sums, origin = sparse_scatter(design, y, chosen, stop)
+        sums, origin = sparse_scatter(design, y, chosen, given, stop)
+        stored = np.append(np.diff(design.starts), y.size)
+        additions: Any = np.where(origin == 0, stored, rows.size)
+        longest: float = rows.size
     else:
-        sums, origin = scatter_about_origin(design, y, rows, weights, stop)
-    with np.errstate(all="ignore"):  # `compress` deals with values that are not finite
-        weight = sums[-1, -1]
-        shift, covariance = sums[-1, :-1] / weight, sums[:-1, :-1] / weight
-        covariance -= np.outer(shift, shift)
-        return Scatter(weight, origin + shift, covariance)
+        sums, origin = scatter_about_origin(design, y, rows, weights, given, stop)
+        additions = longest = longest_sum(rows.size)
+    weight = sums[-1, -1]
+    shift = sums[-1, :-1] / weight
+    covariance = sums[:-1, :-1] / weight
+    rounding = _EPSILON * (additions * covariance.diagonal() + longest * shift**2)
+    covariance -= np.outer(shift, shift)
+    return Scatter(weight, origin, shift, covariance, rounding)
 
 
+@np.errstate(all="ignore")  # `compress` deals with values that are not finite
+def scatter(regression: Regression, rows: Ints, stop: StopFlag) -> Scatter:
+    """Summarise `rows`, whose weights are positive."""
+    summary = _scatter_about(regression, rows, NOTHING, stop)
+    for _ in range(_MOST_ORIGINS):
+        # Far from the mean, the variances cancel: sum again, about the mean just found.
+        far = summary.shift**2 > 4 * summary.covariance.diagonal()
+        if not far.any() or (summary.mean == summary.origin)[far].all():
+            break
+        summary = _scatter_about(
+            regression, rows, np.where(far, summary.mean, summary.origin), stop
+        )
+    return summary
+
+
+@np.errstate(all="ignore")
 def pooled(parts: Sequence[Scatter]) -> Scatter:
     """The scatter of the parts' rows together. It only adds, so nothing cancels."""
     if len(parts) == 1:
         return parts[0]
-    with np.errstate(all="ignore"):
-        weights = np.array([part.weight for part in parts])
-        shares = weights / weights.sum()
-        offsets = np.array([part.mean for part in parts]) - parts[0].mean
-        shift = shares @ offsets
-        offsets -= shift
-        covariance = (offsets.T * shares) @ offsets
-        for share, part in zip(shares, parts, strict=True):
-            covariance += share * part.covariance
-        return Scatter(weights.sum(), parts[0].mean + shift, covariance)
+    weights = np.array([part.weight for part in parts])
+    shares = weights / weights.sum()
+    origin = parts[int(weights.argmax())].origin
+    offsets = np.array([(part.origin - origin) + part.shift for part in parts])
+    shift = shares @ offsets
+    offsets -= shift
+    covariance = (offsets.T * shares) @ offsets
+    for share, part in zip(shares, parts, strict=True):
+        covariance += share * part.covariance
+    rounding = shares @ np.array([part.rounding for part in parts])
+    return Scatter(weights.sum(), origin, shift, covariance, rounding)
 
 
 def weighted_rows(regression: Regression) -> Ints:
@@ -115,6 +155,7 @@ class Compressed(NamedTuple):
     regression: Regression
     problem: Problem
     mean: Floats  # that was taken out of [X y]
+    errors: Floats  # entry (i, j) of RᵀR is right to errors[i]·errors[j]
     well_conditioned: bool
 
     def solve(
@@ -124,29 +165,36 @@ class Compressed(NamedTuple):
         found = solve_path(self.problem, alphas, effort.init, effort.tol / 2, effort.max_iter, stop)
         if stop[0]:
             return found
-        report, table, end = found.report, self.problem.table, found.starts[-1]
+        report, end = found.report, found.starts[-1]
         features, values = found.features[:end], found.values[:end]
         rows = np.repeat(np.arange(alphas.size), np.diff(found.starts))
         report[:, INTERCEPT] = self.mean[-1] - np.bincount(
             rows, values * self.mean[features], alphas.size
         )
-        size = np.bincount(rows, np.abs(values) / table[INVERSE_NORM, features], alphas.size)
-        size = size + np.linalg.norm(self.problem.target)
-        charge, allowed = ROUNDING * size**2, effort.tol * report[:, OBJECTIVE]
+        # The loss is off by half of error² at most, both here and at the optimum.
+        error = self.errors[-1] + np.bincount(
+            rows, np.abs(values) * self.errors[features], alphas.size
+        )
+        charge, allowed = error**2, effort.tol * report[:, OBJECTIVE]
         report[:, GAP] += charge
         report[:, CONVERGED] = report[:, GAP] <= allowed
         trusted = 2 * charge <= allowed
         if not self.well_conditioned:
-            # A direction lost to rounding matters unless the penalty rules it out.
-            noise, tol = ROUNDING * size, effort.tol
-            l1, l2 = table[L1].min(), table[L2, table[INVERSE_NORM] > 0].min(initial=np.inf)
-            with np.errstate(invalid="ignore"):
-                trusted &= (noise <= tol * alphas * l1) | (tol * alphas * l2 >= ROUNDING)
+            trusted &= self._penalty_outweighs_rounding(effort.tol * alphas, error)
         if trusted.all():
             return found
         kept = int(np.argmin(trusted))
         head = Solutions(found.starts[: kept + 1], features, values, report[:kept])
         return joined([head, solve_path(original.prepared(), alphas[kept:], *effort, stop)])
+
+    def _penalty_outweighs_rounding(self, alphas: Floats, error: Floats) -> Bools:
+        """Whether the optimum cannot lie far along a direction that was lost to rounding."""
+        table = self.problem.table
+        used = np.flatnonzero(table[INVERSE_NORM])
+        worst = (self.errors[used] * table[INVERSE_NORM, used]).max(initial=0.0)  # for unit columns
+        l1 = table[L1, used].min(initial=LARGEST_VALUE)
+        l2 = table[L2, used].min(initial=LARGEST_VALUE)
+        return np.asarray((worst * error <= alphas * l1) | (worst**2 <= alphas * l2))
 
 
 def _in_range(regression: Regression, summary: Scatter) -> bool:
@@ -170,11 +218,17 @@ def compress(regression: Regression, summary: Scatter) -> Compressed | None:
     if not _in_range(regression, summary):
         return None
     centred, mean = regression.model.fit_intercept, summary.mean
+    deviations = np.sqrt(np.maximum(summary.covariance.diagonal(), 0.0))
+    varies = deviations > CONSTANT * np.abs(mean)
+    varies[-1] = True  # y is fitted as it is
     gram = summary.covariance if centred else summary.covariance + np.outer(mean, mean)
+    if centred and not varies.all():
+        gram = gram * np.outer(varies, varies)
+    errors = np.sqrt(summary.rounding + ROUNDING * np.abs(gram.diagonal()))
     with one_blas_thread():
         root, _, pivot = gram_root(np.ascontiguousarray(gram))
     columns = root.T * np.sqrt(root.shape[1])
     matrix = columns[:, :-1]
-    model = restated(regression.model, np.sqrt(summary.covariance.diagonal()[:-1]))
+    model = restated(regression.model, (deviations * varies)[:-1])
     small = Regression(matrix, design_of(matrix), columns[:, -1].copy(), NOTHING, model)
-    return Compressed(small, small.prepared(), mean * centred, pivot > _WELL_CONDITIONED)
+    return Compressed(small, small.prepared(), mean * centred, errors, pivot > _WELL_CONDITIONED)

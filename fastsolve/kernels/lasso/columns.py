@@ -12,7 +12,7 @@ from fastsolve.arrays import Floats, Ints, RowIndices
 from fastsolve.kernels.design import ROW_MAJOR, SPARSE, sparse_products
 from fastsolve.kernels.jit import jit
 from fastsolve.kernels.lanes import LANES, broadcast, load, load_at, load_first, splat, store
-from fastsolve.kernels.lasso.problem import INVERSE_NORM, MEAN, Problem
+from fastsolve.kernels.lasso.problem import INVERSE_NORM, MEAN, Problem, mean_in_deviations
 from fastsolve.kernels.products import (
     add_column_products,
     add_multiple,
@@ -166,7 +166,7 @@ def bundle_columns(columns: Columns, slots: Ints, out: Floats) -> None:
 @jit("inline")
 def _has_large_mean(problem: Problem, j: int) -> bool:
     """Centring such a column on the side would cancel. If sparse, it is nearly full anyway."""
-    return bool(abs(problem.table[MEAN, j]) * problem.table[INVERSE_NORM, j] > 4.0)
+    return mean_in_deviations(problem, j) > 4.0
 
 
 @jit("step")

@@ -32,6 +32,10 @@ from fastsolve.kernels.vectors import zeros
 
 # Squares of values outside this range overflow or underflow.
 SMALLEST_SPREAD, LARGEST_VALUE = 1e-120, 1e120
+# A standard deviation under this share of the mean is rounding error: the column is constant.
+CONSTANT = 64 * 2.0**-52
+# A column whose mean is this many deviations has to be centred before any product is taken.
+HUGE_MEAN = 100.0
 _LARGEST_RIDGE = 1e180  # as good as infinite, but still finite when multiplied by a penalty
 
 # Rows of `Problem.table`, which has a column for each column of X.
@@ -59,7 +63,20 @@ class Problem(NamedTuple):
     table: Floats
     centred: bool
     positive: bool
+    has_huge_means: bool
     most_nonzeros: int  # past this the path is abandoned, for a caller with a better method
+
+
+@jit("allocating")
+def plain_model() -> Model:
+    """The LASSO with no intercept."""
+    return Model(np.full(1, 1.0), np.full(1, 0.0), False, False, False)
+
+
+@jit("inline")
+def mean_in_deviations(problem: Problem, j: int) -> float:
+    """The size of the mean that centring takes from column j, against what it leaves."""
+    return float(abs(problem.table[MEAN, j]) * problem.table[INVERSE_NORM, j])
 
 
 @jit("inline")
@@ -89,7 +106,8 @@ def _scale_columns(moments: Moments, model: Model, mean_target: float, table: Fl
         )
         valid &= _in_range(origin, load(moments.reach, j), second)
         cross, mean = load(moments.cross, j) + origin * mean_target, origin + shift
-        variance = max(second - shift * shift, 0.0)
+        variance = second - shift * shift
+        variance = where_positive(variance - (CONSTANT * mean) * (CONSTANT * mean), variance, zero)
         square = variance if model.fit_intercept else variance + mean * mean
         l1, l2 = _weights_at(model.l1_weight, j), _weights_at(model.l2_weight, j)
         used = where_positive(1e300 - l1, square, zero)
@@ -105,6 +123,14 @@ def _scale_columns(moments: Moments, model: Model, mean_target: float, table: Fl
     return valid
 
 
+@jit("step")
+def _has_huge_means(table: Floats) -> bool:
+    worst = splat(0.0)
+    for j in range(0, table.shape[1], LANES):
+        worst = max(worst, abs(load(table[MEAN], j)) * load(table[INVERSE_NORM], j))
+    return bool(largest(worst) > HUGE_MEAN)
+
+
 @jit("entry")
 def prepare(design: Design, y: Floats, weights: Floats, model: Model) -> tuple[Problem, bool]:
     """Build the problem in one pass over X, and say if all values were finite and in range.
@@ -113,11 +139,10 @@ def prepare(design: Design, y: Floats, weights: Floats, model: Model) -> tuple[P
     """
     n, p = design.n_rows, design.n_columns
     weight, pull, rows = zeros(n), zeros(n), np.empty(n, np.int64)
-    pivot = n_weighted = kept = 0
+    pivot = kept = 0
     for i in range(n):
         weight[i] = weights[i] if weights.size else 1.0 / n
         pivot = i if weight[i] > weight[pivot] else pivot
-        n_weighted += weight[i] > 0.0
         rows[kept] = i
         kept += weight[i] > 0.0 or design.layout == SPARSE
 
@@ -139,7 +164,7 @@ def prepare(design: Design, y: Floats, weights: Floats, model: Model) -> tuple[P
 
     table = zeros(5 * padded(p)).reshape((5, padded(p)))
     moments = Moments(table[0], table[1], table[2], table[3], table[4])
-    sum_moments(design, weight, pull, pivot, n_weighted, moments)
+    sum_moments(design, weight, pull, pivot, moments)
     valid = _scale_columns(moments, model, shift - removed, table)
     problem = Problem(
         design,
@@ -150,6 +175,7 @@ def prepare(design: Design, y: Floats, weights: Floats, model: Model) -> tuple[P
         table,
         model.fit_intercept,
         model.positive,
+        _has_huge_means(table),
         p,
     )
     return problem, valid and _in_range(splat(origin), splat(reach), splat(square))

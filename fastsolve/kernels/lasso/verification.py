@@ -3,7 +3,7 @@
 import math
 
 from fastsolve.arrays import Floats
-from fastsolve.kernels.design import correlate, correlate_sparse
+from fastsolve.kernels.design import correlate, correlate_sparse, entry_at
 from fastsolve.kernels.jit import jit
 from fastsolve.kernels.lanes import LANES, load, splat, store
 from fastsolve.kernels.lasso.certificate import ORTHOGONAL
@@ -15,7 +15,13 @@ from fastsolve.kernels.lasso.columns import (
     dots,
     settle,
 )
-from fastsolve.kernels.lasso.problem import INVERSE_NORM, Problem
+from fastsolve.kernels.lasso.problem import (
+    HUGE_MEAN,
+    INVERSE_NORM,
+    MEAN,
+    Problem,
+    mean_in_deviations,
+)
 from fastsolve.kernels.lasso.screening import Screen, outside_ratios
 from fastsolve.kernels.lasso.working_set import (
     ALL_SLOTS,
@@ -37,6 +43,19 @@ ALPHA, DUAL_SQUARE, SQUARE, DRIFT, NOISE, OUTSIDE, STALLS = range(7)
 LANE_ROWS = 7
 
 
+@jit("deferred")
+def _correlate_centred(problem: Problem, bundle: Floats, screen: Screen) -> None:
+    """Redo the products of the columns with huge means, centring each entry as it is read."""
+    design = problem.design
+    for j in range(design.n_columns):
+        if screen.slots[j] < 0 and mean_in_deviations(problem, j) > HUGE_MEAN:
+            sums, cursor = splat(0.0), 0
+            for i in range(design.n_rows):
+                value, cursor = entry_at(design, i, j, cursor)
+                sums += (value - problem.table[MEAN, j]) * load(bundle, LANES * i)
+            store(screen.products, LANES * j, sums)
+
+
 @jit("step")
 def _correlate_all(
     problem: Problem, ws: WorkingSet, screen: Screen, duals: Floats, lane: int, alone: bool
@@ -44,7 +63,7 @@ def _correlate_all(
     """Fill the screen's products for the columns outside the working set."""
     roots, bundle, n = problem.root_weights, ws.bundle, problem.rows.size
     # X is not centred, so the duals must be, to the last digit.
-    if alone and problem.design.rows.size:
+    if alone and problem.design.rows.size and not problem.has_huge_means:
         residual, weighted = ws.vectors[RESIDUAL], ws.vectors[CHANGE]
         centre = dot(roots, 0, residual, roots.size) * problem.centred
         for k in range(n):
@@ -61,6 +80,8 @@ def _correlate_all(
             bundle, LANES * problem.rows[k], roots[k] * (load(duals, LANES * k) - roots[k] * mean)
         )
     correlate(problem.design, bundle, screen.slots, screen.products)
+    if problem.has_huge_means:
+        _correlate_centred(problem, bundle, screen)
 
 
 @jit("step")

@@ -43,6 +43,7 @@ STATE = np.dtype(
         ("extra_steps", "f8"),  # that stale curvatures are thought to have cost
         ("built", "i8"),  # the model's columns belong to this working set
         ("separable", "i8"),
+        ("overlap", "f8"),  # classes that overlap by less than this share are taken as separable
         ("intercept", "f8"),
         ("earlier_intercept", "f8"),
         ("null_loss", "f8"),

@@ -54,7 +54,6 @@ from fastsolve.kernels.stop import stop_requested
 
 _MOST_STEPS = 400  # margins grow by about one a step, and stop counting at 230
 _COLUMNS_PER_STEP = 24  # refactoring this many columns costs about one step
-_OVERLAP = 1e-9  # classes that overlap by less than this share of their extent are separable
 
 
 @jit("inline")
@@ -151,7 +150,8 @@ def _drift_of_free_columns(loss: Logistic, ws: WorkingSet, goal: Goal) -> float:
         worst = where_positive(
             load(rows[WEIGHT], i), max(worst, zero - load(rows[MARGIN], i)), worst
         )
-    endless = largest(gained) > 0.1 and max(largest(lost), blocked) <= _OVERLAP * largest(gained)
+    overlap = max(largest(lost), blocked) / largest(gained)
+    endless = largest(gained) > 0.1 and overlap < loss.state[0].overlap
     perfect = largest(worst) < -1e-6 and _penalty(ws, goal.alpha, 0.0) == 0.0
     return math.inf if endless or perfect else max(largest(gained), largest(lost))
 

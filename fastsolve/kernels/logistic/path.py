@@ -89,9 +89,19 @@ def _certify(
 
 @jit("entry")
 def solve_logistic_path(
-    problem: Problem, alphas: Floats, init: Floats, tol: float, max_iter: int, stop: StopFlag
+    problem: Problem,
+    alphas: Floats,
+    init: Floats,
+    tol: float,
+    max_iter: int,
+    overlap: float,
+    stop: StopFlag,
 ) -> tuple[Solutions, bool]:
-    """Solve a problem prepared from labels of ±½, and say if free columns separate the classes."""
+    """Solve a problem prepared from labels of ±½, and say if free columns separate the classes.
+
+    They count as separated once a step raises some margins, and lowers none by more than the share
+    `overlap` of that.
+    """
     roots, size = problem.root_weights, problem.root_weights.size
     rows, states = zeros(ROW_COUNT * size).reshape((ROW_COUNT, size)), np.zeros(1, STATE)
     positives = negatives = 0.0
@@ -107,6 +117,7 @@ def solve_logistic_path(
     columns = no_columns(problem.design.layout == SPARSE, problem.centred, roots)
     ws = working_set(0, zeros(3 * size).reshape((3, size)), zeros(0))
     loss, state = Logistic(rows, lanes, states, columns, zeros(0), ws), states[0]
+    state.overlap = overlap
     state.intercept = math.log(positives / negatives) if problem.centred else 0.0
     state.null_loss = _loss_at(loss, problem, state.intercept, problem.target)[0]
     solutions = follow_path(loss, problem, alphas, init, tol, max_iter, stop)

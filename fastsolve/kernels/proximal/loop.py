@@ -13,6 +13,7 @@ import numpy as np
 from fastsolve.arrays import Floats
 from fastsolve.kernels.jit import jit
 from fastsolve.kernels.lanes import LANES, load_first, splat, total
+from fastsolve.kernels.lasso.certificate import ORTHOGONAL, ROUNDING
 from fastsolve.kernels.linear import forward
 from fastsolve.kernels.proximal.losses import Loss, evaluate
 from fastsolve.kernels.proximal.penalties import Tangent, lower_bound, prox
@@ -20,21 +21,44 @@ from fastsolve.kernels.proximal.shortcut import gradient, ration
 from fastsolve.kernels.vectors import blend, copy, inner, zeros
 
 NO_MOMENTUM, NESTEROV, RESTARTED = range(3)
-_RUNNING, _UNCHECKED, CONVERGED, DIVERGED = range(4)  # unchecked: converged on some columns
+# Unchecked: stationary on some columns. In doubt: stationary, or slow, but with no certificate.
+RUNNING, _UNCHECKED, IN_DOUBT, CONVERGED, DIVERGED = range(5)
+# What convergence means: a true bound; stationarity; or stationarity up to the scores' rounding.
+BOUND, STATIONARY, ROUGHLY_STATIONARY = range(3)
 
 # Rows of `Work.coefs` and of `Work.scores`. A step goes from POINT to TRIAL.
 CURRENT, _PREVIOUS, _POINT, TRIAL = range(4)
-_GRADIENT, BEST = 4, 5
+GRADIENT, BEST = 4, 5
 _PULL, _TRIAL_PULL = 4, 5
 
 _GROWTH = 1.25
 _ROUNDING = 1e-14
+_PATIENCE = 500  # iterations, after which a free choice of steps gets the help of `refine`
 
 _STATE = np.dtype(
-    [(name, "i8") for name in ("iterations", "status", "momentum", "search")]
-    + [(name, "f8") for name in ("tol", "null_loss", "step", "next_step", "inertia", "weight")]
-    + [(name, "f8") for name in ("point_loss", "trial_loss", "objective", "best", "lower", "gap")]
+    [
+        ("iterations", "i8"),
+        ("max_iter", "i8"),
+        ("next_doubt", "i8"),  # the iteration from which the status may be IN_DOUBT
+        ("status", "i8"),
+        ("momentum", "i8"),
+        ("search", "i8"),  # for the step
+        ("test", "i8"),
+        *[(name, "f8") for name in ("tol", "null_loss", "step", "next_step", "inertia", "weight")],
+        *[(name, "f8") for name in ("point_loss", "trial_loss", "objective", "best")],
+        ("lower", "f8"),  # the best bound so far; if the test has none, the latest estimate
+    ]
 )
+
+
+class Terms(NamedTuple):
+    """How to iterate, and when to stop."""
+
+    momentum: int
+    step: float  # 0 is searched for
+    tol: float
+    max_iter: int
+    test: int
 
 
 class Work(NamedTuple):
@@ -47,10 +71,8 @@ class Work(NamedTuple):
 
 
 @jit("entry")
-def begin(
-    loss: Loss, init: Floats, image: Floats, reach: Floats, momentum: int, step: float, tol: float
-) -> Work:
-    """Start from `init`, whose scores are `image`. A `step` of 0 is searched for.
+def begin(loss: Loss, init: Floats, image: Floats, reach: Floats, terms: Terms) -> Work:
+    """Start from `init`, whose scores are `image`.
 
     `reach` comes as the reciprocals of the columns' root mean squares, and is rescaled in place.
     """
@@ -64,9 +86,10 @@ def begin(
         reach[j] *= math.sqrt(2.0 * state.null_loss)
     copy(init, coefs[CURRENT])
     copy(image, scores[CURRENT])
-    state.momentum, state.search, state.tol, state.weight = momentum, step == 0.0, tol, 1.0
-    state.next_step = step if step else least * least if least < math.inf else 1.0
-    state.objective = state.best = state.gap = math.inf
+    state.momentum, state.tol, state.max_iter = terms.momentum, terms.tol, terms.max_iter
+    state.search, state.test, state.weight = terms.step == 0.0, terms.test, 1.0
+    state.next_step = terms.step if terms.step else least * least if least < math.inf else 1.0
+    state.objective = state.best = math.inf
     return work
 
 
@@ -82,7 +105,7 @@ def _extrapolate(loss: Loss, work: Work) -> None:
 def _descend(work: Work) -> float:
     state = work.state[0]
     state.step = state.next_step
-    blend(1.0, work.coefs[_POINT], state.step, work.coefs[_GRADIENT], work.coefs[TRIAL])
+    blend(1.0, work.coefs[_POINT], state.step, work.coefs[GRADIENT], work.coefs[TRIAL])
     return float(state.step)
 
 
@@ -122,19 +145,60 @@ def _step_holds(loss: Loss, work: Work) -> bool:
 
 
 @jit("allocating")
-def _tangent(work: Work) -> Tangent:
-    state, slope = work.state[0], work.coefs[_GRADIENT]
-    base = state.point_loss + inner(slope, work.coefs[_POINT])
-    return Tangent(base, slope, work.coefs[TRIAL], work.reach, _ROUNDING * state.null_loss)
+def tangent_at(work: Work, base: float, x: Floats, pull: Floats) -> Tangent:
+    """The tangent whose gradient is GRADIENT, forgiven only the rounding of Aᵀ·`pull`."""
+    state = work.state[0]
+    unit = math.sqrt(2.0 * state.null_loss * pull.size * inner(pull, pull))  # a cosine of 1
+    gradient = work.coefs[GRADIENT]
+    return Tangent(
+        base, gradient, x, work.reach, ROUNDING * unit, ORTHOGONAL * unit, state.test == BOUND
+    )
+
+
+@jit("allocating")
+def _tangent(work: Work, hopeful: bool) -> Tangent:
+    """At the point of the last step. A `hopeful` one is forgiven the rounding of the scores too."""
+    state, gradient = work.state[0], work.coefs[GRADIENT]
+    base = state.point_loss + inner(gradient, work.coefs[_POINT])
+    if not hopeful and state.test != ROUGHLY_STATIONARY:
+        return tangent_at(work, base, work.coefs[TRIAL], work.scores[_PULL])
+    noise = _ROUNDING * state.null_loss
+    return Tangent(base, gradient, work.coefs[TRIAL], work.reach, noise, noise, False)
 
 
 @jit("step")
-def _accept(work: Work, cost: float, lower: float, whole: bool) -> int:
+def meets_tolerance(work: Work, objective: float, lower: float) -> bool:
+    state = work.state[0]
+    floor = _ROUNDING * math.sqrt(state.null_loss)
+    rounding = floor * (math.sqrt(abs(objective)) + 100.0 * floor) + 1e-90 * state.null_loss
+    return bool(objective - lower <= state.tol * abs(objective) + rounding)
+
+
+@jit("step")
+def note_bound(work: Work, lower: float) -> None:
+    state = work.state[0]
+    state.lower = max(state.lower, lower) if state.test == BOUND else lower
+    if meets_tolerance(work, state.best, state.lower):
+        state.status = CONVERGED
+
+
+@jit("step")
+def restart_from_best(work: Work, scores: Floats) -> None:
+    state = work.state[0]
+    for row in (CURRENT, _PREVIOUS):
+        copy(work.coefs[BEST], work.coefs[row])
+        copy(scores, work.scores[row])
+    state.objective, state.inertia, state.weight = state.best, 0.0, 1.0
+
+
+@jit("step")
+def _accept(work: Work, cost: float, hope: float, whole: bool) -> bool:
+    """Take the step; say if it is time for a true bound. `hope` is the hopeful tangent's."""
     state, coefs = work.state[0], work.coefs
     objective = state.trial_loss + cost
     if not abs(objective) < 1e30 * (abs(state.best) + state.null_loss) + 1e-300:
         state.status = DIVERGED
-        return DIVERGED
+        return False
     if state.momentum == NESTEROV:
         weight = 0.5 + math.sqrt(0.25 + state.weight**2)
         state.inertia, state.weight = (state.weight - 1.0) / weight, weight
@@ -146,27 +210,29 @@ def _accept(work: Work, cost: float, lower: float, whole: bool) -> int:
         copy(rows[TRIAL], rows[CURRENT])
     state.objective, state.iterations = objective, state.iterations + 1
 
-    state.status, state.lower = _RUNNING, lower if whole else state.lower
-    size, floor = math.sqrt(abs(objective)), _ROUNDING * math.sqrt(state.null_loss)
-    if (
-        objective - lower
-        <= state.tol * abs(objective) + floor * (size + 100.0 * floor) + 1e-90 * state.null_loss
-    ):
-        state.status = CONVERGED if whole else _UNCHECKED
-    if objective <= state.best or state.status == CONVERGED:
+    stationary = meets_tolerance(work, objective, hope)
+    if objective <= state.best or (stationary and whole):
         copy(coefs[TRIAL], coefs[BEST])
         state.best = objective
-    state.gap = max(state.best - state.lower, 0.0)
-    return int(state.status)
+    slow = state.search and state.momentum == RESTARTED
+    slow = slow and state.iterations >= _PATIENCE + 2 * state.next_doubt
+    state.status = RUNNING
+    if not whole:
+        state.status = _UNCHECKED if stationary or slow else RUNNING
+        return False
+    if slow or (stationary and state.iterations >= state.next_doubt):
+        state.status, state.next_doubt = IN_DOUBT, 10 + state.iterations * 3 // 2
+    return bool(stationary or state.iterations == state.max_iter)
 
 
 @jit("entry")
 def advance(operator: Any, loss: Loss, penalty: Any, work: Work, width: int, count: int) -> int:
     """Take up to `count` iterations, and return the status."""
-    coefs, scores, status = work.coefs, work.scores, work.state[0]["status"]
-    for _ in range(count):
+    coefs, scores, state = work.coefs, work.scores, work.state[0]
+    for _ in range(min(count, state["max_iter"] - state["iterations"])):
         _extrapolate(loss, work)
-        whole = gradient(operator, scores[_PULL], width, coefs[_GRADIENT], status == _UNCHECKED)
+        needs_whole = state["status"] == _UNCHECKED or state["iterations"] + 1 == state["max_iter"]
+        whole = gradient(operator, scores[_PULL], width, coefs[GRADIENT], needs_whole)
         while True:
             cost = prox(penalty, coefs[TRIAL], _descend(work))
             if ration(operator, penalty, coefs[_POINT], coefs[TRIAL]):
@@ -174,7 +240,8 @@ def advance(operator: Any, loss: Loss, penalty: Any, work: Work, width: int, cou
             forward(operator, coefs[TRIAL], width, scores[TRIAL])
             if _step_holds(loss, work):
                 break
-        status = _accept(work, cost, lower_bound(penalty, _tangent(work)), whole)
-        if status >= CONVERGED:
+        if _accept(work, cost, lower_bound(penalty, _tangent(work, True)), whole):
+            note_bound(work, lower_bound(penalty, _tangent(work, False)))
+        if state["status"] >= IN_DOUBT:
             break
-    return int(status)
+    return int(state["status"])

@@ -94,6 +94,16 @@ def _cross_entropy(loss: Loss, scores: Floats, share: float) -> float:
 
 
 @jit("step")
+def centre(loss: Loss, scores: Floats) -> None:
+    """Take from `scores` what the intercept could stand in for."""
+    if loss.fit_intercept:
+        means = loss.offsets[_SLOPE]
+        _column_means(scores, means)
+        for at in range(scores.size):
+            scores[at] -= means[at % loss.width]
+
+
+@jit("step")
 def _at_level(loss: Loss, scores: Floats, pull: Floats) -> float:
     offsets, share = loss.offsets, loss.width / scores.size
     copy(scores, pull)

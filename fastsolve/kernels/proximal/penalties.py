@@ -25,6 +25,7 @@ from fastsolve.kernels.vectors import blend, copy, fill, magnitudes
 
 ELASTIC, BALL, BOX = range(3)
 _TINY = 1e-300
+_UNBOUNDED = 1e300  # as good as infinite, but times zero is zero
 
 
 class Penalty(NamedTuple):
@@ -40,7 +41,9 @@ class Penalty(NamedTuple):
 class Tangent(NamedTuple):
     """The loss is at least ``base − gradientᵀx`` everywhere; `x` is the latest iterate.
 
-    Where that leaves no finite bound, the optimum is taken to be within ``|x| + reach``.
+    An entry that no penalty restrains leaves a bound only if its gradient is as good as zero.
+    Unless the tangent is `strict`, such an entry is taken to end within ``|x| + reach`` instead,
+    which gives a measure of stationarity rather than a bound.
     """
 
     base: float
@@ -48,6 +51,8 @@ class Tangent(NamedTuple):
     x: Floats
     reach: Floats
     noise: float  # over `reach`, the gradient's rounding error
+    orthogonal: float  # over `reach`, a gradient that is as good as zero
+    strict: bool
 
 
 @by_type
@@ -114,6 +119,15 @@ def group_norms(groups: Ints, x: Floats, out: Floats) -> None:
         out[g] = math.sqrt(out[g])
 
 
+@jit("entry")
+def group_reach(groups: Ints, reach: Floats) -> Floats:
+    """Each group's greatest: a gradient is forgiven only the rounding of its shortest column."""
+    greatest = np.zeros(reach.size)
+    for i in range(groups.size):
+        greatest[groups[i]] = max(greatest[groups[i]], reach[i])
+    return greatest
+
+
 @prox.register(Penalty)
 @jit("step")
 def _prox(penalty: Penalty, x: Floats, step: float) -> float:
@@ -146,8 +160,9 @@ def _lower_bound(penalty: Penalty, tangent: Tangent) -> float:
             _at(penalty.second, i),
         )
         reach = _at(tangent.reach, i)
-        force = max(abs(g) - tangent.noise / (reach + _TINY), 0.0)
-        far = abs(load_first(x, i, x.size - i)) + reach
+        counted = abs(g) * reach - tangent.orthogonal
+        force = where_positive(counted, abs(g) - tangent.noise / (reach + _TINY), zero)
+        far = splat(_UNBOUNDED) if tangent.strict else abs(load_first(x, i, x.size - i)) + reach
         if penalty.kind == BALL:
             top = max(top, force)
         elif penalty.kind == BOX:
@@ -165,6 +180,33 @@ def _lower_bound(penalty: Penalty, tangent: Tangent) -> float:
     # Either shrink the tangent until the L1 term outweighs it, or pay the ridge term's conjugate.
     best = max(tangent.base / max(largest(top), 1.0), tangent.base - total(kinked))
     return float(max(0.0, best - total(smooth)))
+
+
+@jit("entry")
+def find_face(penalty: Penalty, x: Floats, gradient: Floats, slopes: Floats, moves: Floats) -> None:
+    """Mark in `moves` the entries along which the penalty is smooth at `x`, and give its `slopes`.
+
+    Entries at a bound or a kink count too, if `gradient` pulls them off it.
+    """
+    sizes, forces = x, gradient
+    if penalty.groups.size:
+        sizes, forces = penalty.scratch[0], penalty.scratch[1]
+        group_norms(penalty.groups, x, sizes)
+        group_norms(penalty.groups, gradient, forces)
+    on_ball = penalty.kind == BALL and magnitudes(sizes)[0] > (1.0 - 1e-12) * penalty.first[0]
+    multiplier = magnitudes(forces)[1] if on_ball else 0.0
+    for j in range(x.size):
+        k = penalty.groups[j] if penalty.groups.size else j
+        first = penalty.first[min(k, penalty.first.size - 1)]
+        second = penalty.second[min(k, penalty.second.size - 1)]
+        if penalty.kind == BOX:
+            held = (x[j] <= first and gradient[j] < 0.0) or (x[j] >= second and gradient[j] > 0.0)
+            slopes[j], moves[j] = 0.0, not held and first < second
+        else:
+            weight = multiplier if penalty.kind == BALL else first
+            size = abs(sizes[k])
+            slopes[j] = weight * (x[j] / size) + second * x[j] if size > 0.0 else 0.0
+            moves[j] = size > 0.0 or weight == 0.0
 
 
 @jit("entry")

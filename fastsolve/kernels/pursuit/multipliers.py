@@ -1,0 +1,53 @@
+"""Basis pursuit by the method of multipliers (Yin, Osher, Goldfarb and Darbon, 2008).
+
+On smooth columns the solution's entries fall off geometrically, so the LASSO path has ever more
+pieces as the penalty nears zero, and no last one. Adding the last residual back to y reaches the
+solution at penalties that are still far above rounding error.
+"""
+
+import numpy as np
+
+from fastsolve.kernels.jit import jit
+from fastsolve.kernels.lasso.path import solve_path
+from fastsolve.kernels.lasso.problem import plain_model, prepare
+from fastsolve.kernels.lasso.solutions import N_ITER, expand
+from fastsolve.kernels.pursuit.certificate import (
+    EXACT,
+    Candidate,
+    Task,
+    find_residual,
+    norm_bound,
+    scored,
+)
+from fastsolve.kernels.stop import stop_requested
+from fastsolve.kernels.vectors import blend, length
+
+_SHRINK = 0.1  # of the penalty, in each round
+
+
+@jit("allocating")
+def method_of_multipliers(
+    task: Task, best: Candidate, alpha: float, floor: float
+) -> tuple[Candidate, int]:
+    """Improve on `best` with penalties from `alpha` down to `floor`; count the iterations."""
+    design, y = task.problem.design, task.y
+    target, residual, gradient = np.empty(y.size), np.zeros(y.size), np.empty(best.coef.size)
+    x, lower, iterations = best.coef[:0], 0.0, 0
+    while alpha >= floor and best.error > EXACT and iterations < task.max_iter:
+        blend(1.0, y, _SHRINK, residual, target)
+        shifted = prepare(design, target, y[:0], plain_model())[0]
+        solved = solve_path(shifted, np.full(1, alpha), x, 0.0, task.max_iter, task.stop)
+        if stop_requested(task.stop):
+            break
+        iterations += int(solved.report[0, N_ITER])
+        x = np.zeros(gradient.size)
+        expand(solved, 0, x)
+        find_residual(design, target, x, residual)
+        # The bound is best at an earlier penalty than the point, since residuals lose their digits.
+        lower = max(lower, norm_bound(task, x, residual, gradient))
+        find_residual(design, y, x, target)
+        found = scored(task, x, 0.0, length(target), lower)
+        if found.error < best.error:
+            best = found
+        alpha *= _SHRINK
+    return best, iterations
