@@ -1,7 +1,8 @@
 """Call an entry point from other compiled code, without compiling it into the caller.
 
 The caller holds only the entry's name and types, and asks Python for its address on first use. So
-it compiles quickly, and even a cached caller in another package runs the installed kernel.
+it compiles quickly, and even a cached caller in another package runs the installed kernel. It asks
+through Python's C API, since a cached caller can run before any of fastsolve has been imported.
 """
 
 import ctypes
@@ -12,56 +13,85 @@ from typing import Any
 from llvmlite import binding, ir
 from numba.core import cgutils
 
-# Cached callers depend on these symbols and on the pickle below. None may change.
-_RESOLVER = "fastsolve_resolve"
-_INTERRUPTED = "fastsolve_interrupted"
-_interrupted = ctypes.c_int8()  # whether Ctrl-C is why the resolver last failed
+# What the lookup returns in place of an address.
+_FAILED = 0
+_INTERRUPTED = 1
 
 
-def _resolve(description: int, size: int) -> int:
-    try:
-        module, name, arguments, result = pickle.loads(ctypes.string_at(description, size))
-        kernel = getattr(importlib.import_module(module), name)
-        kernel.compile(arguments)
-        compiled = kernel.overloads[arguments]
-        if compiled.signature.return_type != result:
-            raise TypeError(name)
-    except BaseException as error:  # nothing can be raised through the caller, which raises its own
-        _interrupted.value = isinstance(error, KeyboardInterrupt)
-        return 0
+def entry_address(description: bytes) -> int:
+    """Compile or load the entry that `call_late` described.
+
+    Users' cached functions hold this module's name, this function's and the pickle's layout, so
+    none of them may change.
+    """
+    module, name, arguments, result = pickle.loads(description)
+    kernel = getattr(importlib.import_module(module), name)
+    kernel.compile(arguments)
+    compiled = kernel.overloads[arguments]
+    if compiled.signature.return_type != result:
+        raise TypeError(f"{name} no longer returns {result}")
     return int(compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name))
 
 
-_callback = ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_void_p, ctypes.c_int64)(_resolve)
-binding.add_symbol(_RESOLVER, ctypes.cast(_callback, ctypes.c_void_p).value)
-binding.add_symbol(_INTERRUPTED, ctypes.addressof(_interrupted))
+def _lookup(context: Any, module: Any) -> Any:
+    """The LLVM function that calls `entry_address`, from any thread, with or without the GIL."""
+    word = cgutils.intp_t
+    kind = ir.FunctionType(word, [cgutils.voidptr_t, word])
+    function = cgutils.get_or_insert_function(module, kind, "fastsolve.lookup")
+    if not function.is_declaration:
+        return function
+    function.linkage = "internal"
+    function.attributes.add("noinline")
+    builder = ir.IRBuilder(function.append_basic_block())
+    python = context.get_python_api(builder)
+    address = cgutils.alloca_once_value(builder, word(_FAILED))
+
+    gil = python.gil_ensure()
+    this_module = python.import_module(context.insert_const_string(module, __name__))
+    with builder.if_then(cgutils.is_not_null(builder, this_module)):
+        description = python.bytes_from_string_and_size(*function.args)
+        found = python.call_method(this_module, entry_address.__name__, [description])
+        with builder.if_then(cgutils.is_not_null(builder, found)):
+            builder.store(builder.ptrtoint(python.long_as_voidptr(found), word), address)
+        for reference in (found, description, this_module):
+            python.decref(reference)
+
+    # A Python exception cannot leave a prange loop's thread, so the caller raises its own.
+    matches = cgutils.get_or_insert_function(
+        module, ir.FunctionType(cgutils.int32_t, [python.pyobj]), "PyErr_ExceptionMatches"
+    )
+    interrupted = builder.call(matches, [python.get_c_object("PyExc_KeyboardInterrupt")])
+    with builder.if_then(cgutils.is_true(builder, interrupted)):
+        builder.store(word(_INTERRUPTED), address)
+    python.err_clear()
+    python.gil_release(gil)
+    builder.ret(builder.load(address))
+    return function
 
 
 def call_late(function: Any, context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    """Emit a call to the entry made from `function`, whose address is looked up once."""
     description = pickle.dumps(
         (function.__module__, function.__name__, tuple(signature.args), signature.return_type)
     )
-    module, pointer = builder.module, cgutils.voidptr_t
+    module = builder.module
+    word = cgutils.intp_t
+    pointer = cgutils.voidptr_t
     slot = cgutils.add_global_variable(module, pointer, module.get_unique_name("fastsolve.address"))
-    slot.linkage, slot.initializer = "internal", pointer(None)
+    slot.linkage = "internal"
+    slot.initializer = pointer(None)
     with cgutils.if_unlikely(builder, cgutils.is_null(builder, builder.load(slot))):
-        resolver = cgutils.get_or_insert_function(
-            module, ir.FunctionType(pointer, [pointer, ir.IntType(64)]), _RESOLVER
-        )
         text = builder.bitcast(context.insert_const_bytes(module, description), pointer)
-        address = builder.call(resolver, [text, ir.IntType(64)(len(description))])
-        with cgutils.if_unlikely(builder, cgutils.is_null(builder, address)):
-            flag = module.globals.get(_INTERRUPTED) or ir.GlobalVariable(
-                module, cgutils.int8_t, _INTERRUPTED
-            )
-            with builder.if_then(cgutils.is_true(builder, builder.load(flag))):
-                context.call_conv.return_user_exc(builder, KeyboardInterrupt)
+        address = builder.call(_lookup(context, module), [text, word(len(description))])
+        with cgutils.if_unlikely(builder, builder.icmp_unsigned("==", address, word(_INTERRUPTED))):
+            context.call_conv.return_user_exc(builder, KeyboardInterrupt)
+        with cgutils.if_unlikely(builder, builder.icmp_unsigned("==", address, word(_FAILED))):
             message = (
                 f"fastsolve's {function.__name__} could not be loaded; if the calling code was "
                 "cached under another version, delete its cache"
             )
             context.call_conv.return_user_exc(builder, RuntimeError, (message,))
-        builder.store(address, slot)
+        builder.store(builder.inttoptr(address, pointer), slot)
     kind = context.call_conv.get_function_type(signature.return_type, signature.args)
     callee = builder.bitcast(builder.load(slot), kind.as_pointer())
     status, result = context.call_conv.call_function(
@@ -70,3 +100,20 @@ def call_late(function: Any, context: Any, builder: Any, signature: Any, args: A
     with cgutils.if_unlikely(builder, status.is_error):
         context.call_conv.return_status_propagate(builder, status)
     return result
+
+
+# Functions that users cached under version 0.1.0 link to the two symbols below instead.
+_was_interrupted = ctypes.c_int8()
+
+
+@ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_void_p, ctypes.c_int64)
+def _resolve(description: int, size: int) -> int:
+    try:
+        return entry_address(ctypes.string_at(description, size))
+    except BaseException as error:  # nothing can be raised through the caller, which raises its own
+        _was_interrupted.value = isinstance(error, KeyboardInterrupt)
+        return _FAILED
+
+
+binding.add_symbol("fastsolve_resolve", ctypes.cast(_resolve, ctypes.c_void_p).value)
+binding.add_symbol("fastsolve_interrupted", ctypes.addressof(_was_interrupted))
