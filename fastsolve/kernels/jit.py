@@ -5,8 +5,9 @@ import functools
 import hashlib
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, Literal, TypeVar, cast
+from typing import Any, Literal, NoReturn, TypeVar, cast
 
+import llvmlite
 import numba
 from numba.core.caching import FunctionCache
 from numba.core.registry import CPUDispatcher
@@ -32,9 +33,32 @@ _ROLES: dict[str, dict[str, Any]] = {
 _RESULTS = {bool: numba.types.boolean, int: numba.types.int64, None: numba.types.none}
 
 
+# Numba's settings that change the code it generates. Its own cache key has only the processor.
+_CODE_SETTINGS = (
+    "BOUNDSCHECK",
+    "DEBUGINFO_DEFAULT",
+    "DEBUG_JIT",
+    "DEBUG_NRT",
+    "DEBUG_NRT_STACK_LIMIT",
+    "DISABLE_INTEL_SVML",
+    "ENABLE_AVX",
+    "ENABLE_PROFILING",
+    "EXTEND_VARIABLE_LIFETIMES",
+    "LLVM_REFPRUNE_FLAGS",
+    "LLVM_REFPRUNE_PASS",
+    "LOOP_VECTORIZE",
+    "OPT",
+    "SLP_VECTORIZE",
+)
+
+
+def _settings() -> str:
+    return repr([getattr(numba.config, name, None) for name in _CODE_SETTINGS])
+
+
 def _digest() -> str:
     """Identify everything that shapes the machine code but that Numba's cache does not watch."""
-    digest = hashlib.sha256(str(numba.config.BOUNDSCHECK).encode())
+    digest = hashlib.sha256(f"{llvmlite.__version__} {_settings()}".encode())
     kernels = Path(__file__).parent
     for source in sorted([*kernels.rglob("*.py"), *kernels.with_name("compiled").glob("*.py")]):
         digest.update(source.read_bytes())
@@ -45,6 +69,10 @@ _DIGEST = _digest()
 
 
 class _Cache(FunctionCache):
+    def _index_key(self, signature: Any, codegen: Any) -> Any:
+        """The digest has the settings at import, but a program may change them afterwards."""
+        return *super()._index_key(signature, codegen), _settings()
+
     def load_overload(self, signature: Any, context: Any) -> Any:
         """Numba's own would first import its whole compiler, which takes a third of a second."""
         rtsys.initialize(context)
@@ -100,7 +128,23 @@ class _Deferred(_Entry, _InnerKernel):
 _CLASSES = {"entry": _Entry, "deferred": _Deferred, "allocating": _InnerKernel}
 
 
+def _disabled(function: Any) -> Any:
+    """Stands in for a kernel, whose vector instructions and LAPACK calls Python cannot run."""
+
+    @functools.wraps(function)
+    def refuse(*args: Any, **keywords: Any) -> NoReturn:
+        raise RuntimeError(
+            "fastsolve's solvers exist only as compiled code, and NUMBA_DISABLE_JIT turns the "
+            "compiler off. Unset it; to debug your own @njit function, call its py_func."
+        )
+
+    refuse.py_func = refuse  # type: ignore[attr-defined]
+    return refuse
+
+
 def _compiled(function: Any, role: str) -> Any:
+    if numba.config.DISABLE_JIT:
+        return _disabled(function)
     kernel = numba.njit(error_model="numpy", no_cfunc_wrapper=True, **_ROLES[role])(function)
     kernel.__class__ = _CLASSES.get(role, _Step)
     if isinstance(kernel, _Entry):

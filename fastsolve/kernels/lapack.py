@@ -4,6 +4,7 @@ import math
 from typing import Any
 
 import numpy as np
+import scipy
 from llvmlite import binding, ir
 from numba import types
 from numba.core import cgutils
@@ -11,6 +12,14 @@ from numba.extending import get_cython_function_address, intrinsic
 
 from fastsolve.arrays import Floats, Ints
 from fastsolve.kernels.jit import jit
+
+# The calls below pass 32-bit integers, as SciPy's wheels and conda-forge's builds expect. SciPy
+# reports the width from version 1.18, the first in which it can differ.
+if scipy.show_config(mode="dicts")["Build Dependencies"]["blas"].get("cython blas ilp64"):
+    raise ImportError(
+        "fastsolve needs a SciPy whose Cython BLAS and LAPACK take 32-bit integers, and this one "
+        "was built for 64-bit integers (ILP64). Install SciPy from PyPI or conda-forge."
+    )
 
 
 def _bind(library: str, name: str) -> Any:
