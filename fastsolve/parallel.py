@@ -8,31 +8,30 @@ import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from threadpoolctl import OpenBLASController, ThreadpoolController
 
 from fastsolve.arrays import StopFlag
+from fastsolve.machine import usable_cores
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 NEVER_STOP: StopFlag = np.zeros(1, np.uint8)
 
-# glibc keeps freed memory in proportion to the largest block it has seen. Showing it one, which is
-# never touched, spares repeated solves the page faults of getting their work arrays back.
-np.empty(30 << 20, np.uint8)
-
-
 _in_sweep = contextvars.ContextVar("in_sweep", default=False)
 
 
 def default_workers() -> int:
-    """Numba's thread count, which follows NUMBA_NUM_THREADS and the CPU affinity."""
+    """NUMBA_NUM_THREADS if it is set, and otherwise the cores that this process may use."""
+    if _in_sweep.get():
+        return 1
     import numba  # not above: a sweep's workers need this module, and should start quickly
 
-    return 1 if _in_sweep.get() else int(numba.config.NUMBA_NUM_THREADS)
+    threads = int(numba.config.NUMBA_NUM_THREADS)
+    return threads if "NUMBA_NUM_THREADS" in os.environ else min(threads, usable_cores())
 
 
 def thread_variables(count: int) -> dict[str, str]:
@@ -52,14 +51,20 @@ def parallel_map(
     if workers <= 1 and (brief or threading.current_thread() is not threading.main_thread()):
         return [task(item, NEVER_STOP) for item in items]
 
-    stop, queue = np.zeros(1, np.uint8), enumerate(items)
+    stop = np.zeros(1, np.uint8)
+    queue = enumerate(items)
     results: list[Any] = [None] * len(items)
+    # A new thread inherits none of the caller's limits.
+    blas_threads = {library: library.num_threads for library in _blas_libraries().per_thread}
+    in_sweep = _in_sweep.get()
 
     def drain() -> None:
-        for index, item in queue:
-            if stop[0]:
-                return
-            results[index] = task(item, stop)
+        _in_sweep.set(in_sweep)
+        with _limit_this_thread(blas_threads):
+            for index, item in queue:
+                if stop[0]:
+                    return
+                results[index] = task(item, stop)
 
     pool = ThreadPoolExecutor(workers, "fastsolve")
     try:
@@ -74,43 +79,94 @@ def parallel_map(
     return results
 
 
+class _BlasLibraries(NamedTuple):
+    """The loaded BLAS libraries, by the reach of their thread limits."""
+
+    process_wide: list[Any]
+    per_thread: list[Any]  # MKL, and OpenBLAS on OpenMP; also any whose reach is not known
+
+
+def _blas_libraries() -> _BlasLibraries:
+    return _find_blas_libraries(len(sys.modules))
+
+
 @functools.lru_cache(maxsize=1)
-def _blas_libraries(modules_loaded: int) -> list[Any]:
+def _find_blas_libraries(modules_loaded: int) -> _BlasLibraries:
     """The search is slow, and only an import can change its result."""
-    return list(ThreadpoolController().select(user_api="blas").lib_controllers)
+    found = _BlasLibraries([], [])
+    for library in ThreadpoolController().select(user_api="blas").lib_controllers:
+        on_openmp = getattr(library, "threading_layer", None) == "openmp"
+        if library.internal_api in ("openblas", "flexiblas") and not on_openmp:
+            found.process_wide.append(library)
+        else:
+            found.per_thread.append(library)
+    return found
 
 
-def _set_blas_threads(counts: dict[Any, int]) -> None:
-    for library, count in counts.items():
-        library.set_num_threads(count)
+@contextlib.contextmanager
+def _limit_this_thread(limits: dict[Any, int]) -> Iterator[None]:
+    """Lower the calling thread's BLAS thread counts for a while.
+
+    Only a count that was lowered is put back. So if a library's limit turns out to be shared,
+    overlapping calls still leave it as it was.
+    """
+    before = {}
+    try:
+        for library, limit in limits.items():
+            count = library.num_threads
+            if count > limit:
+                replaced = library.set_num_threads(limit)
+                # MKL returns the thread's own setting, which is 0 if it follows the global one.
+                before[library] = replaced if library.internal_api == "mkl" else count
+        yield
+    finally:
+        for library, count in before.items():
+            library.set_num_threads(count)
+
+
+def _set_process_wide(library: Any, count: int) -> None:
+    library.set_num_threads(count)
     OpenBLASController.clear_controlling_thread()  # or no other thread could undo this
 
 
 class _BlasGuard:
-    """BLAS limits are process-wide, so overlapping calls share one, and the last out lifts it."""
+    """Holds BLAS to one thread, in the calling thread and in the workers of its `parallel_map`.
+
+    Overlapping calls share a process-wide limit, and the last out lifts it.
+    """
 
     def __init__(self) -> None:
-        self._lock, self._holders, self._before = threading.Lock(), 0, dict[Any, int]()
+        self._lock = threading.Lock()
+        self._holders = 0
+        self._before: dict[str, tuple[Any, int]] = {}  # by file: a library and its thread count
 
     @contextlib.contextmanager
     def __call__(self) -> Iterator[None]:
+        libraries = _blas_libraries()
         with self._lock:
-            if self._holders == 0:
-                self._before = {one: one.num_threads for one in _blas_libraries(len(sys.modules))}
-                _set_blas_threads(dict.fromkeys(self._before, 1))
+            for library in libraries.process_wide:
+                if library.filepath not in self._before:  # it may have loaded since the first call
+                    self._before[library.filepath] = library, library.num_threads
+                    _set_process_wide(library, 1)
             self._holders += 1
         try:
-            yield
+            with _limit_this_thread(dict.fromkeys(libraries.per_thread, 1)):
+                yield
         finally:
             with self._lock:
                 self._holders -= 1
                 if self._holders == 0:
-                    _set_blas_threads(self._before)
+                    self._restore()
+
+    def _restore(self) -> None:
+        for library, count in self._before.values():
+            _set_process_wide(library, count)
+        self._before.clear()
 
     def reset_after_fork(self) -> None:
-        if self._holders:
-            _set_blas_threads(self._before)
-        self._lock, self._holders = threading.Lock(), 0
+        self._restore()
+        self._lock = threading.Lock()
+        self._holders = 0
 
 
 one_blas_thread = _BlasGuard()

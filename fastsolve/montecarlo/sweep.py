@@ -100,7 +100,7 @@ class _Sweep:
         bar.update(sum(one.trials if one.finished else one.done for one in touched) - before)
 
     def run(self, hands: list[Crew], progress: bool | None) -> None:
-        from tqdm import tqdm
+        from tqdm.std import TqdmDefaultWriteLock, tqdm
 
         running: dict[Future[Any], tuple[Crew, list[Span]]] = {}
         total, done = (
@@ -111,11 +111,14 @@ class _Sweep:
             sys.stderr is not None and sys.stderr.isatty() if progress is None else progress,
             time.monotonic(),
         )
-        quiet = type(
-            "Bar", (tqdm,), {"monitor_interval": 0}
-        )  # the monitor is a thread that would outlive us
+
+        class Bar(tqdm):
+            monitor_interval = 0  # the monitor is a thread that would outlive us
+
+        # tqdm's default adds a multiprocessing lock, and making one fixes the start method.
+        Bar.set_lock(TqdmDefaultWriteLock.th_lock)
         try:
-            with quiet(
+            with Bar(
                 total=total,
                 initial=done,
                 unit=" trials",
