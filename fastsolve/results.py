@@ -1,9 +1,11 @@
 """What all results share."""
 
+import contextlib
+import contextvars
 import dataclasses
 import warnings
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,9 +14,36 @@ class ConvergenceWarning(UserWarning):
     """A solve ended before its duality gap met the tolerance."""
 
 
+class Outcome(NamedTuple):
+    """How many of one call's fits missed their tolerance, and whether `max_rank` may be why."""
+
+    missed: int
+    total: int
+    rank_binds: bool
+
+
+_outcomes = contextvars.ContextVar[list[Outcome] | None]("outcomes", default=None)
+
+
+@contextlib.contextmanager
+def collect_outcomes() -> Iterator[list[Outcome]]:
+    """Have this thread's solvers report to a list, for a caller that gives its own warning.
+
+    `warnings.catch_warnings` would change the filters of every thread.
+    """
+    outcomes: list[Outcome] = []
+    token = _outcomes.set(outcomes)
+    try:
+        yield outcomes
+    finally:
+        _outcomes.reset(token)
+
+
 def warn_unconverged(solver: str, missed: int, total: int, rank_binds: bool = False) -> None:
     """Warn once, at the line that called the public function `solver`."""
-    if missed:
+    if (outcomes := _outcomes.get()) is not None:
+        outcomes.append(Outcome(missed, total, rank_binds))
+    elif missed:
         share = f" in {missed} of {total} fits" if total > 1 else ""
         advice = "Raise max_iter, or loosen tol if the problem is very ill-conditioned"
         advice = "max_rank may be too low" if rank_binds else advice

@@ -1,17 +1,22 @@
 import inspect
 import pickle
+import warnings
 
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from scipy import sparse
-from sklearn import covariance, linear_model
+from sklearn import clone, config_context, covariance, exceptions, linear_model
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
-from sklearn.model_selection import GridSearchCV
+from sklearn.feature_selection import SelectFromModel
+from sklearn.impute import SimpleImputer
+from sklearn.model_selection import GridSearchCV, GroupKFold
 from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
+import fastsolve as fs
 from fastsolve import estimators as ours
 from tests.helpers import regression
 from tests.test_completion import gappy
@@ -180,3 +185,213 @@ def test_pipelines_searches_and_pickles_with_frames(estimator, parameter):
     ).fit(frame, y)
     assert pickle.loads(pickle.dumps(search)).score(frame, y) == search.score(frame, y)
     assert search.best_estimator_[-1].feature_names_in_.tolist() == list("abcde")
+
+
+RULES = [{}, {"covariance": "diagonal"}, {"shrinkage": 0.5}, {"threshold": "auto"}]
+
+
+@pytest.mark.parametrize("options", RULES, ids=str)
+@pytest.mark.parametrize("unit", [1e-9, 1.0, 1e9])
+@pytest.mark.parametrize(
+    "points", [[[0, 0], [1, 1]], [[0.1, 7], [0.3, 7]], [[0.1, 0.7], [0.1, 0.2], [900.3, 0.2]]]
+)
+def test_the_discriminant_separates_classes_that_are_repeated_points(options, unit, points):
+    y = np.repeat(np.arange(len(points)), [3, 70, 11][: len(points)])
+    X = unit * np.array(points)[y]
+    assert ours.FisherLDA(**options).fit(X, y).score(X, y) == 1
+
+
+@pytest.mark.parametrize(
+    ("options", "oblique"),
+    [({}, False), ({}, True), ({"covariance": "diagonal"}, False), ({"shrinkage": 1e-30}, True)],
+)
+def test_the_discriminant_uses_a_direction_with_no_variance_and_the_others_too(options, oblique):
+    rng = np.random.default_rng(0)
+    y = np.arange(600) % 3
+    X = rng.standard_normal((600, 4))
+    X[:, 1] += y == 1  # only this tells the first two classes apart, and not perfectly
+    X[:, 3] = 0.1 + 1e-3 * (y == 2) + oblique * (X[:, 0] - 2 * X[:, 2])
+    X *= [1e3, 1, 1e-3, 1]
+    found = ours.FisherLDA(**options).fit(X, y).predict_proba(X)
+    assert_allclose(found[:, 2], y == 2, atol=1e-12)
+    without = ours.FisherLDA(**options).fit(X[:, :3], y).predict_proba(X[y < 2, :3])[:, :2]
+    assert_allclose(found[y < 2, :2], without / without.sum(axis=1, keepdims=True), atol=1e-5)
+
+
+@pytest.mark.parametrize("kind", ["pooled", "diagonal"])
+def test_the_discriminant_ignores_columns_that_differ_only_by_rounding(kind):
+    X, y = classes(90, 4)
+    shares = np.abs(X) / np.abs(X).sum(axis=1, keepdims=True)
+    extra = [shares.sum(axis=1), np.full(90, 0.1)]
+    if kind == "pooled":
+        extra.append(X @ [0.1, 0.7, 0, 0])
+    wider = np.column_stack([X, *extra])
+    expected = ours.FisherLDA(kind).fit(X, y).predict_proba(X)
+    assert_allclose(ours.FisherLDA(kind).fit(wider, y).predict_proba(wider), expected, atol=1e-10)
+
+
+def test_the_discriminant_matches_labelled_priors_and_covariances_by_name():
+    X, y = classes(60, 3)
+    frame = pd.DataFrame(X, columns=list("abc"))
+    y = np.where(y, "yes", "no")
+    labelled = ours.FisherLDA(
+        frame[list("cab")].cov(), priors=pd.Series({"yes": 0.9, "no": 0.1})
+    ).fit(frame, y)
+    plain = ours.FisherLDA(np.cov(X.T), priors=[0.1, 0.9]).fit(frame, y)
+    assert_allclose(labelled.predict_proba(frame), plain.predict_proba(frame))
+
+
+@pytest.fixture
+def frame_with_an_empty_column():
+    return pd.DataFrame(gappy(40, 5, 2, 0.8)[0], columns=list("abcde")).assign(c=np.nan)
+
+
+@pytest.mark.parametrize("alpha", [None, 1.0])
+def test_the_imputer_drops_and_names_a_column_with_no_observation(
+    frame_with_an_empty_column, alpha
+):
+    frame = frame_with_an_empty_column
+    imputer = ours.SoftImputer(alpha).set_output(transform="pandas")
+    with pytest.warns(UserWarning, match=r"without any observed values: \['c'\]") as caught:
+        filled = imputer.fit_transform(frame)
+    assert [one.filename for one in caught] == [__file__]
+    assert filled.columns.tolist() == SimpleImputer().fit(frame).get_feature_names_out().tolist()
+    expected = ours.SoftImputer(imputer.alpha_).fit_transform(frame.drop(columns="c"))
+    assert_allclose(filled, expected, atol=0.02)
+    with pytest.warns(UserWarning, match=r"values: \[2\]"):
+        assert ours.SoftImputer(alpha).fit_transform(frame.to_numpy()).shape == (40, 4)
+
+
+def test_the_imputer_keeps_an_empty_column_if_asked_or_pickled_before_the_option(
+    frame_with_an_empty_column,
+):
+    imputer = ours.SoftImputer(1.0, keep_empty_features=True).fit(frame_with_an_empty_column)
+    filled = imputer.transform(frame_with_an_empty_column)
+    assert filled.shape == (40, 5) and not filled[:, 2].any()
+    del imputer.keep_empty_features
+    loaded = pickle.loads(pickle.dumps(imputer))
+    assert_allclose(loaded.transform(frame_with_an_empty_column), filled)
+    assert loaded.get_feature_names_out().tolist() == list("abcde")
+    assert clone(loaded).keep_empty_features
+
+
+LINEAR = [ours.Lasso(0.01), ours.LassoCV(alphas=5), ours.SparseLogisticRegression()]
+
+
+@pytest.mark.parametrize("estimator", LINEAR, ids=repr)
+@pytest.mark.parametrize("dense_columns", [[], ["b"]])
+def test_a_frame_of_sparse_columns_stays_sparse(estimator, dense_columns, monkeypatch):
+    X, y = regression(60, 5, density=0.4)
+    y = y > np.median(y)
+    dense = pd.DataFrame(X, columns=list("abcde"))
+    frame = dense.astype(dict.fromkeys(dense.columns.drop(dense_columns), pd.SparseDtype(float, 0)))
+    expected = clone(estimator).set_params(tol=1e-10).fit(dense, y)
+    score = expected.score(dense, y)
+    monkeypatch.setattr(pd.DataFrame, "__array__", lambda *_, **__: pytest.fail("made dense"))
+    found = clone(estimator).set_params(tol=1e-10).fit(frame, y)
+    assert_allclose(found.coef_, expected.coef_, atol=1e-5)
+    assert found.score(frame, y) == pytest.approx(score)
+
+
+@pytest.mark.parametrize("estimator", LINEAR, ids=repr)
+def test_rows_pair_by_position_whatever_their_labels(estimator):
+    X, y = classes(60, 5)
+    y, weights, backwards = 1.0 * y, np.arange(60.0), np.arange(60)[::-1]
+    found = clone(estimator).fit(
+        pd.DataFrame(X), pd.Series(y, backwards), pd.Series(weights, backwards)
+    )
+    assert_allclose(found.coef_, clone(estimator).fit(X, y, weights).coef_, atol=1e-8)
+    path = ours.Lasso.path(pd.DataFrame(X), pd.Series(y, backwards), alphas=3)
+    assert_allclose(path[1], ours.Lasso.path(X, y, alphas=3)[1], atol=1e-8)
+
+
+@pytest.mark.parametrize("category", [fs.ConvergenceWarning, exceptions.ConvergenceWarning])
+@pytest.mark.parametrize(
+    "estimator",
+    [
+        ours.ElasticNet(1e-4),
+        ours.ElasticNetCV(l1_ratio=[0.2, 0.5], alphas=5, n_jobs=2),
+        ours.SparseLogisticRegression(1e-3),
+        ours.GraphicalLasso(),
+        ours.GraphicalLassoCV(n_refinements=2),
+        ours.SoftImputer(0.1),
+    ],
+    ids=lambda estimator: type(estimator).__name__,
+)
+def test_a_fit_gives_one_warning_at_the_users_line_for_either_filter(estimator, category):
+    X = regression(60, 30, common=0.9)[0]
+    if isinstance(estimator, ours.SoftImputer):
+        X[::3, ::2] = np.nan
+    pipeline = make_pipeline(StandardScaler(), clone(estimator).set_params(max_iter=1, tol=1e-12))
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", category)  # any other warning is still an error
+        pipeline.fit(X, np.arange(60) % 3)
+    assert [one.filename for one in caught] == [__file__]
+    with pytest.warns(fs.ConvergenceWarning, match="^graphical_lasso"):  # functions still warn
+        fs.graphical_lasso(np.corrcoef(X[:, 1::2].T), 0.01, max_iter=1, tol=1e-12)
+
+
+@pytest.mark.parametrize("name", ["LassoCV", "ElasticNetCV", "GraphicalLassoCV"])
+@pytest.mark.parametrize("alias", ["groups", "site"])
+def test_metadata_routing_takes_groups_to_the_splitter(name, alias):
+    X, y = regression(60, 5, common=0.4)
+    groups = np.arange(60) % 6
+    kind = getattr(ours, name)
+    scaled = StandardScaler().fit_transform(X)
+    expected = kind(cv=list(GroupKFold(3).split(X, y, groups))).fit(scaled, y)
+    direct = kind(cv=GroupKFold(3)).fit(scaled, y, groups=groups)
+    with config_context(enable_metadata_routing=True):
+        splitter = GroupKFold(3).set_split_request(groups=alias)
+        routed = make_pipeline(StandardScaler(), kind(cv=splitter)).fit(X, y, **{alias: groups})[-1]
+        asked = kind(cv=GroupKFold(3)).set_fit_request(groups=True)
+        make_pipeline(StandardScaler(), asked).fit(X, y, groups=groups)
+    assert routed.alpha_ == direct.alpha_ == asked.alpha_ == expected.alpha_
+    assert expected.alpha_ != kind(cv=3).fit(scaled, y).alpha_
+    with pytest.raises(ValueError, match="enable_metadata_routing"):
+        direct.fit(X, y, site=groups)
+
+
+def test_the_graphical_search_reports_alpha_zero_as_scikit_learn_does():
+    X = regression(100, 6, common=0.4)[0]
+    found = ours.GraphicalLassoCV(alphas=[0.1, 0.3]).fit(X).cv_results_
+    expected = covariance.GraphicalLassoCV(alphas=[0.1, 0.3]).fit(X).cv_results_
+    assert found["alphas"].tolist() == expected["alphas"].tolist()
+    assert found["mean_test_score"][-1] == pytest.approx(expected["mean_test_score"][-1])
+    for singular in (X[:6], np.column_stack([X, X[:, 0]])):
+        found = ours.GraphicalLassoCV(alphas=[0.1, 0.3], cv=2).fit(singular).cv_results_
+        assert found["mean_test_score"][-1] == -np.inf
+
+
+def test_select_from_model_keeps_every_nonzero_coefficient():
+    X, y = classes(200, 12)
+    selector = SelectFromModel(ours.SparseLogisticRegression(0.03)).fit(X, y)
+    sizes = np.abs(selector.estimator_.coef_[0])
+    assert 0 < sizes[sizes > 0].min() < sizes.mean()  # which the default threshold would drop
+    assert selector.get_support().tolist() == (sizes > 0).tolist()
+
+
+# From glmnet 5.0: coef(glmnet(X, y, alpha = 0.4, lambda = 1.5, thresh = 1e-22, ...)).
+@pytest.mark.parametrize(
+    ("options", "factors", "expected"),
+    [
+        ({}, [2, 0.5, np.inf, 3], [9.3067100065, 3.2986011421, -3.0444708078, 0, 0.9369663151]),
+        (
+            {"standardize": True},
+            [2, 0.5, np.inf, 3],
+            [9.6147760909, 4.1156953903, -2.8744244213, 0, 0.5776844315],
+        ),
+        (
+            {"fit_intercept": False},
+            [1, 1, 1, 1],
+            [0, 4.5227489610, -2.4759049323, 2.0058446900, 1.0936217089],
+        ),
+    ],
+)
+def test_the_documented_conversion_gives_glmnets_elastic_net(options, factors, expected):
+    i, j = np.arange(1, 21), np.arange(1, 5)
+    X = j * np.sin(np.outer(i, j) + j) + j
+    y = X @ [6, -3, 2, 1] + 4 * np.cos(7 * i)
+    s = y.std() if options.get("fit_intercept", True) else np.sqrt(np.mean(y**2))
+    weights = np.array(factors) / np.where(np.isinf(factors), 1, factors).mean()
+    fit = fs.lasso(X, y / s, 1.5 / s, l1_ratio=0.4, penalty_weight=weights, tol=1e-14, **options)
+    assert_allclose(s * np.r_[fit.intercept, fit.coef], expected, atol=1e-6)

@@ -1,10 +1,14 @@
 """What the estimators share."""
 
+import numbers
+import sys
 from typing import Any
 
 import numpy as np
 from sklearn.base import BaseEstimator
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted, check_scalar, validate_data
+
+from fastsolve.arrays import Floats
 
 # The solvers convert other types and formats themselves, and keep the memory order.
 ANY_STORAGE: dict[str, Any] = {"accept_sparse": ("csc", "csr", "coo"), "dtype": "numeric"}
@@ -17,9 +21,35 @@ def keep(estimator: Any, arguments: dict[str, Any]) -> None:
     )
 
 
+def kept_sparse(X: Any) -> Any:
+    """scikit-learn's checks would make a pandas frame dense unless all its columns are sparse."""
+    pandas = sys.modules.get("pandas")  # whoever holds a frame has imported it
+    if pandas is None or not isinstance(X, pandas.DataFrame):
+        return X
+    dense = [name for name, kind in X.dtypes.items() if not isinstance(kind, pandas.SparseDtype)]
+    zero_filled = all(getattr(kind, "fill_value", 0) == 0 for kind in X.dtypes)
+    if 0 < len(dense) < X.shape[1] and zero_filled:
+        return X.astype(dict.fromkeys(dense, pandas.SparseDtype(np.float64, 0.0)))
+    return X
+
+
 def row_weights(sample_weight: Any) -> Any:
-    """scikit-learn also takes one number, which changes nothing."""
-    return None if np.isscalar(sample_weight) else sample_weight
+    """A plain array, since scikit-learn pairs rows by position. One number changes nothing."""
+    if sample_weight is None or np.isscalar(sample_weight):
+        return None
+    return np.asanyarray(sample_weight)
+
+
+def check_alphas(alphas: Any, allow_zero: bool) -> Floats:
+    """A list of penalties in descending order, checked with scikit-learn's messages."""
+    if not np.iterable(alphas):
+        raise TypeError(f"alphas must be a count or a list of penalties, not {alphas!r}")
+    bounds = "left" if allow_zero else "neither"
+    for index, alpha in enumerate(alphas):
+        check_scalar(
+            alpha, f"alphas[{index}]", numbers.Real, min_val=0.0, include_boundaries=bounds
+        )
+    return np.sort(np.asarray(alphas, dtype=np.float64))[::-1]
 
 
 class LinearModel(BaseEstimator):
@@ -28,7 +58,8 @@ class LinearModel(BaseEstimator):
 
     def _scores(self, X: Any) -> Any:
         check_is_fitted(self)
-        return validate_data(self, X, reset=False, **ANY_STORAGE) @ self.coef_.T + self.intercept_
+        X = validate_data(self, kept_sparse(X), reset=False, **ANY_STORAGE)
+        return X @ self.coef_.T + self.intercept_
 
     def _start(self, shape: tuple[int, ...]) -> Any:
         """The last coefficients, for a warm start."""

@@ -10,7 +10,8 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import validate_data
 
 from fastsolve import checks
-from fastsolve.estimators.base import ANY_STORAGE, LinearModel, keep, row_weights
+from fastsolve.estimators.base import ANY_STORAGE, LinearModel, keep, kept_sparse, row_weights
+from fastsolve.estimators.convergence import warns_once
 from fastsolve.solvers.discriminant import discriminant
 from fastsolve.solvers.logistic import logistic
 from fastsolve.solvers.regression import check_weights
@@ -58,8 +59,16 @@ class SparseLogisticRegression(_Classifier):
     ) -> None:
         keep(self, locals())
 
+    @property
+    def penalty(self) -> str:
+        """`SelectFromModel` reads this, and keeps every nonzero coefficient of an "l1" model."""
+        if self.l1_ratio == 1:
+            return "l1"
+        return "l2" if self.l1_ratio == 0 else "elasticnet"
+
+    @warns_once
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        X, y = validate_data(self, X, y, **ANY_STORAGE)
+        X, y = validate_data(self, kept_sparse(X), y, **ANY_STORAGE)
         codes = self._codes(y, weights := check_weights(row_weights(sample_weight), len(y)))
         weights = weights if weights.size else np.ones(len(y))
         if self.class_weight is not None:
@@ -97,6 +106,15 @@ class SparseLogisticRegression(_Classifier):
         )
 
 
+def _by_label(value: Any, labels: Any) -> Any:
+    """A pandas Series, or a square frame, in the order of `labels` if those are its labels."""
+    axes = getattr(value, "axes", [])
+    if axes and all(set(axis) == set(labels) for axis in axes):
+        for number in range(len(axes)):
+            value = value.reindex(labels, axis=number)
+    return value
+
+
 class FisherLDA(_Classifier):
     """Linear discriminant analysis, with the rules of `fastsolve.lda_error`.
 
@@ -126,7 +144,9 @@ class FisherLDA(_Classifier):
     def fit(self, X: Any, y: Any) -> Self:
         X, y = validate_data(self, X, y, dtype=np.float64)
         codes = self._codes(y, np.empty(0))
-        rule = discriminant(X, codes, self.covariance, self.shrinkage, self.threshold, self.priors)
+        covariance = _by_label(self.covariance, getattr(self, "feature_names_in_", ()))
+        priors = _by_label(self.priors, self.classes_)
+        rule = discriminant(X, codes, covariance, self.shrinkage, self.threshold, priors)
         self.means_, self.priors_, self.coef_, self.intercept_ = rule
         if self.classes_.size == 2:
             self.coef_, self.intercept_ = np.diff(self.coef_, axis=0), np.diff(self.intercept_)

@@ -5,15 +5,22 @@ from typing import Any, Self
 
 import numpy as np
 from joblib import effective_n_jobs
-from sklearn.covariance import EmpiricalCovariance
-from sklearn.model_selection import check_cv
+from sklearn.covariance import EmpiricalCovariance, log_likelihood
 from sklearn.utils.validation import validate_data
 
 from fastsolve import checks
-from fastsolve.estimators.base import keep
+from fastsolve.arrays import Floats
+from fastsolve.estimators.base import check_alphas, keep
+from fastsolve.estimators.convergence import warns_once
+from fastsolve.estimators.splitting import CrossValidated
+from fastsolve.kernels.gram import gram_root
+from fastsolve.parallel import one_blas_thread
+from fastsolve.solvers.cross_validation import Selection
 from fastsolve.solvers.graph import Graph
 from fastsolve.solvers.graphical import graphical_lasso
 from fastsolve.solvers.graphical_cv import graphical_lasso_cv
+
+_GRID_RANGE = 0.01  # a grid's last penalty as a share of its first, as in scikit-learn
 
 
 class _Graphical(EmpiricalCovariance):
@@ -50,6 +57,7 @@ class GraphicalLasso(_Graphical):
     ) -> None:
         keep(self, locals())
 
+    @warns_once
     def fit(self, X: Any, y: Any = None) -> Self:
         given = self.covariance is not None and checks.choice(
             self.covariance, "covariance", ("precomputed",)
@@ -66,7 +74,7 @@ class GraphicalLasso(_Graphical):
         )
 
 
-class GraphicalLassoCV(_Graphical):
+class GraphicalLassoCV(CrossValidated, _Graphical):
     """`fastsolve.graphical_lasso_cv`, as `sklearn.covariance.GraphicalLassoCV`."""
 
     def __init__(
@@ -86,43 +94,72 @@ class GraphicalLassoCV(_Graphical):
     ) -> None:
         keep(self, locals())
 
-    def fit(self, X: Any, y: Any = None, groups: Any = None) -> Self:
-        X, grid = self._rows(X, self.assume_centered), self.alphas
-        folds = list(check_cv(self.cv).split(X, y, groups))
+    @warns_once
+    def fit(self, X: Any, y: Any = None, groups: Any = None, **params: Any) -> Self:
+        X = self._rows(X, self.assume_centered)
+        folds = self._folds(X, y, groups, params)
         if self.assume_centered:  # with their mirror images, the rows have mean zero
-            folds, X = (
-                [[np.r_[rows, rows + len(X)] for rows in fold] for fold in folds],
-                np.vstack([X, -X]),
-            )
-        options = {
+            folds = [[np.r_[rows, rows + len(X)] for rows in fold] for fold in folds]
+            X = np.vstack([X, -X])
+        searches = self._search(X, folds)
+        chosen = min(searches, key=lambda search: search.scores.min())
+        self.alpha_ = chosen.alpha
+
+        # As in scikit-learn, the results end with alpha = 0, which is reported but never chosen.
+        alphas, scores = _merged(searches)
+        with one_blas_thread():
+            unpenalised = [_unpenalised_score(X[train], X[test]) for train, test in folds]
+        scores = np.column_stack([scores, unpenalised])
+        self.cv_results_ = {"alphas": np.append(alphas, 0.0)}
+        self.cv_results_ |= {f"split{k}_test_score": row for k, row in enumerate(scores)}
+        self.cv_results_["mean_test_score"] = scores.mean(axis=0)
+        with np.errstate(invalid="ignore"):  # scores of −inf have no spread
+            self.cv_results_["std_test_score"] = scores.std(axis=0)
+        return self._adopt(chosen.best)
+
+    def _search(self, X: Floats, folds: list[Any]) -> list[Selection[Graph]]:
+        """Score a list of penalties, or ever finer grids about the best penalty so far."""
+        options: dict[str, Any] = {
             "cv": folds,
+            "eps": _GRID_RANGE,
             "standardize": False,
             "tol": self.tol / X.shape[1],
             "max_iter": self.max_iter,
             "workers": effective_n_jobs(self.n_jobs),
         }
-        searches = []
-        for _ in range(
-            checks.integer(self.n_refinements, "n_refinements")
-            if isinstance(grid, numbers.Integral)
-            else 1
-        ):
+        if not isinstance(self.alphas, numbers.Integral):
+            return [graphical_lasso_cv(X, check_alphas(self.alphas, allow_zero=False), **options)]
+        refinements = checks.integer(self.n_refinements, "n_refinements")
+        searches = [graphical_lasso_cv(X, self.alphas, **options)]
+        while len(searches) < refinements:
+            alphas, scores = _merged(searches)
+            best = alphas[np.argmax(scores.mean(axis=0))]
+            # A grid of odd size repeats the best penalty, up to rounding; that is no neighbour.
+            others = alphas[~np.isclose(alphas, best, rtol=1e-9, atol=0)]
+            high = min(others[others > best], default=best)
+            low = max(others[others < best], default=_GRID_RANGE * best)
+            grid = np.geomspace(high, low, int(self.alphas) + 2)[1:-1]
             searches.append(graphical_lasso_cv(X, grid, **options))
-            alphas, first = np.unique(
-                np.concatenate([one.alphas for one in searches]), return_index=True
-            )
-            scores = -np.hstack([one.fold_scores for one in searches])[:, first]
-            best = int(np.argmax(scores.mean(axis=0)))
-            low, high = (
-                alphas[best - 1] if best else alphas[0] / 100,
-                alphas[min(best + 1, alphas.size - 1)],
-            )
-            grid = np.geomspace(high, low, searches[0].alphas.size + 2)[1:-1] if low else None
-        scores, chosen = scores[:, ::-1], min(searches, key=lambda search: search.scores.min())
-        self.alpha_, self.cv_results_ = chosen.alpha, {"alphas": alphas[::-1]}
-        self.cv_results_ |= {f"split{k}_test_score": row for k, row in enumerate(scores)}
-        self.cv_results_ |= {
-            "mean_test_score": scores.mean(axis=0),
-            "std_test_score": scores.std(axis=0),
-        }
-        return self._adopt(chosen.best)
+        return searches
+
+
+def _merged(searches: list[Selection[Graph]]) -> tuple[Floats, Floats]:
+    """All the penalties in descending order, and each fold's log-likelihood at each."""
+    alphas = np.concatenate([search.alphas for search in searches])
+    losses = np.hstack([search.fold_scores for search in searches])
+    order = np.argsort(-alphas, kind="stable")
+    return alphas[order], -losses[:, order]
+
+
+def _unpenalised_score(train: Floats, test: Floats) -> float:
+    """The held-out log-likelihood under the sample covariance, or −inf if that is singular."""
+    if len(train) <= train.shape[1]:
+        return -np.inf
+    mean = train.mean(axis=0)
+    train = train - mean
+    test = test - mean
+    covariance = train.T @ train / len(train)
+    root, _, smallest_pivot = gram_root(covariance)
+    if root.shape[1] < len(covariance) or not smallest_pivot:
+        return -np.inf
+    return float(log_likelihood(test.T @ test / len(test), np.linalg.inv(covariance)))

@@ -6,7 +6,9 @@ import numpy as np
 from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from fastsolve import checks
 from fastsolve.estimators.base import keep
+from fastsolve.estimators.convergence import warn_at_users_line, warns_once
 from fastsolve.solvers.completion.soft_impute import soft_impute, soft_impute_cv
 
 
@@ -15,6 +17,9 @@ class SoftImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
 
     With no `alpha`, it is chosen by cross-validation. Each column's mean is removed first, and with
     `standardize` its standard deviation too. Rows are transformed independently of one another.
+
+    A column with no observation in `fit` is dropped, with a warning that names it. With
+    `keep_empty_features` it stays, and its gaps are filled with 0.
     """
 
     def __init__(
@@ -25,10 +30,17 @@ class SoftImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         max_rank: int | None = None,
         tol: float = 1e-4,
         max_iter: int = 100_000,
+        keep_empty_features: bool = False,
     ) -> None:
         keep(self, locals())
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """An imputer pickled by version 0.1.0 kept every column, and later steps rely on that."""
+        super().__setstate__({"keep_empty_features": True} | state)
+
+    @warns_once
     def fit(self, X: Any, y: Any = None) -> Self:
+        checks.flag(self.keep_empty_features, "keep_empty_features")
         X = np.ma.masked_invalid(
             validate_data(self, X, dtype=np.float64, ensure_all_finite="allow-nan")
         )
@@ -56,7 +68,22 @@ class SoftImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         if (rows := np.flatnonzero(np.isnan(X).any(axis=1))).size:
             filled = self.low_rank_.fold_in((X[rows] - self.mean_) / self.scale_).to_dense()
             X[rows] = np.where(np.isnan(X[rows]), filled * self.scale_ + self.mean_, X[rows])
-        return X
+        if not (dropped := self._dropped()).size:
+            return X
+        names = self.feature_names_in_[dropped] if hasattr(self, "feature_names_in_") else dropped
+        warn_at_users_line(
+            f"Skipping features without any observed values: {names}. Set "
+            "keep_empty_features=True to fill them with 0.",
+            UserWarning,
+        )
+        return np.delete(X, dropped, axis=1)
+
+    def get_feature_names_out(self, input_features: Any = None) -> Any:
+        """The names of the columns that `transform` returns."""
+        return np.delete(super().get_feature_names_out(input_features), self._dropped())
+
+    def _dropped(self) -> Any:
+        return np.array([] if self.keep_empty_features else self.low_rank_.empty_columns, int)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -8,11 +8,20 @@ import numpy as np
 from joblib import effective_n_jobs
 from scipy import sparse
 from sklearn.base import MultiOutputMixin, RegressorMixin
-from sklearn.model_selection import check_cv
-from sklearn.utils.validation import validate_data
+from sklearn.utils.metadata_routing import UNUSED
+from sklearn.utils.validation import check_array, validate_data
 
 from fastsolve import checks
-from fastsolve.estimators.base import ANY_STORAGE, LinearModel, keep, row_weights
+from fastsolve.estimators.base import (
+    ANY_STORAGE,
+    LinearModel,
+    check_alphas,
+    keep,
+    kept_sparse,
+    row_weights,
+)
+from fastsolve.estimators.convergence import warns_once
+from fastsolve.estimators.splitting import CrossValidated
 from fastsolve.solvers.lasso import lasso, lasso_cv, lasso_path
 from fastsolve.solvers.lasso_batch import lasso_batch
 
@@ -31,6 +40,7 @@ class _Regressor(RegressorMixin, LinearModel):
         return self._scores(X)
 
     @staticmethod
+    @warns_once
     def path(
         X: Any,
         y: Any,
@@ -49,14 +59,14 @@ class _Regressor(RegressorMixin, LinearModel):
         grid = others.get("n_alphas", 100) if alphas is None else alphas
         grid = grid if isinstance(grid, numbers.Integral) else np.sort(grid)[::-1]
         found = lasso_path(
-            X,
-            y,
+            check_array(kept_sparse(X), input_name="X", **ANY_STORAGE),
+            np.asanyarray(y),
             grid,
             eps=eps,
             l1_ratio=l1_ratio,
             fit_intercept=False,
             positive=positive,
-            init=coef_init,
+            init=None if coef_init is None else np.asanyarray(coef_init),
             tol=tol,
             max_iter=max_iter,
         )
@@ -70,6 +80,8 @@ class _Regressor(RegressorMixin, LinearModel):
 
 class ElasticNet(MultiOutputMixin, _Regressor):
     """`fastsolve.lasso` with the interface of `sklearn.linear_model.ElasticNet`."""
+
+    __metadata_request__fit = {"check_input": UNUSED}  # noqa: RUF012
 
     def __init__(
         self,
@@ -88,12 +100,18 @@ class ElasticNet(MultiOutputMixin, _Regressor):
     ) -> None:
         keep(self, locals())
 
+    @warns_once
     def fit(self, X: Any, y: Any, sample_weight: Any = None, check_input: bool = True) -> Self:
-        X, y = validate_data(self, X, y, multi_output=True, y_numeric=True, **ANY_STORAGE)
+        X, y = validate_data(
+            self, kept_sparse(X), y, multi_output=True, y_numeric=True, **ANY_STORAGE
+        )
         options = self._options(sample_weight) | {"l1_ratio": self.l1_ratio}
         if y.ndim == 1 or y.shape[1] == 1:
-            fit = lasso(X, y, self.alpha, init=self._start(X.shape[1:]), **options)
-            self.coef_, self.dual_gap_, self.n_iter_ = fit.coef.copy(), fit.gap, max(fit.n_iter, 1)
+            start = self._start(X.shape[1:])
+            fit = lasso(X, y, self.alpha, init=start, **options)
+            self.coef_ = fit.coef.copy()
+            self.dual_gap_ = fit.gap
+            self.n_iter_ = fit.n_iter
             self.intercept_ = np.full(y.shape[1:], fit.intercept)[()] if self.fit_intercept else 0.0
         else:
             fits = lasso_batch(
@@ -134,31 +152,44 @@ class Lasso(ElasticNet):
         keep(self, locals())
 
 
-class _Validated(_Regressor):
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
-        X, y = validate_data(self, X, y, y_numeric=True, ensure_min_samples=2, **ANY_STORAGE)
-        ratios, counted = (
-            np.atleast_1d(self.l1_ratio).tolist(),
-            isinstance(self.alphas, numbers.Integral),
+class _Validated(CrossValidated, _Regressor):
+    @warns_once
+    def fit(
+        self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, **params: Any
+    ) -> Self:
+        X, y = validate_data(
+            self, kept_sparse(X), y, y_numeric=True, ensure_min_samples=2, **ANY_STORAGE
         )
-        grid = self.alphas if counted else np.sort(checks.real_array(self.alphas, "alphas"))[::-1]
-        options = self._options(sample_weight) | {
-            "eps": self.eps,
-            "workers": effective_n_jobs(self.n_jobs),
-        }
-        folds = list(check_cv(self.cv).split(X, y, groups))
-        searches = [lasso_cv(X, y, grid, cv=folds, l1_ratio=ratio, **options) for ratio in ratios]
-        place = int(np.argmin([search.scores.min() for search in searches]))
-        self.alpha_, fit, several = searches[place].alpha, searches[place].best, len(ratios) > 1
-        self.alphas_ = np.array(
-            [one.alphas for one in searches] if several and counted else searches[0].alphas
-        )
+        ratios = np.atleast_1d(self.l1_ratio).tolist()
+        grid = self._grid(y)
+        options = self._options(sample_weight)
+        options["cv"] = self._folds(X, y, groups, params, sample_weight=options["sample_weight"])
+        options["workers"] = effective_n_jobs(self.n_jobs)
+        searches = [lasso_cv(X, y, grid, eps=self.eps, l1_ratio=one, **options) for one in ratios]
+        best = int(np.argmin([search.scores.min() for search in searches]))
+
+        grid_per_ratio = len(ratios) > 1 and isinstance(self.alphas, numbers.Integral)
+        grids = np.array([search.alphas for search in searches])
+        self.alphas_ = grids if grid_per_ratio else grids[0]
         self.mse_path_ = np.squeeze([search.fold_scores.T for search in searches])
-        self.coef_, self.intercept_ = fit.coef.copy(), fit.intercept
-        self.dual_gap_, self.n_iter_ = fit.gap, max(fit.n_iter, 1)
+        self.alpha_ = searches[best].alpha
         if "l1_ratio" in vars(self):
-            self.l1_ratio_ = ratios[place]
+            self.l1_ratio_ = ratios[best]
+        fit = searches[best].best
+        self.coef_ = fit.coef.copy()
+        self.intercept_ = fit.intercept
+        self.dual_gap_ = fit.gap
+        self.n_iter_ = max(fit.n_iter, 1)
         return self
+
+    def _grid(self, y: Any) -> Any:
+        if not isinstance(self.alphas, numbers.Integral):
+            return check_alphas(self.alphas, allow_zero=True)
+        count = checks.integer(self.alphas, "alphas", high=10**6)
+        # With nothing to explain no penalty is the largest useful one; this is scikit-learn's grid.
+        if (y == (y[0] if self.fit_intercept else 0)).all():
+            return np.full(count, np.finfo(np.float64).resolution)
+        return count
 
 
 class ElasticNetCV(_Validated):
