@@ -2,30 +2,18 @@
 
 import math
 import numbers
-import os
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from fastsolve.arrays import Floats, Ints
+from fastsolve.machine import require_memory as require_memory
 from fastsolve.parallel import default_workers
 
 Matrix = Any  # a contiguous float64 array, or a canonical float64 CSC array
 
 _FLOAT64 = np.dtype(np.float64)
-_MEMORY = (
-    os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if hasattr(os, "sysconf") else 2**40
-)
-
-
-def require_memory(floats: float, what: str) -> None:
-    """Refuse a request that needs more float64 values than the machine can hold."""
-    if 8 * floats > _MEMORY:
-        raise ValueError(
-            f"{what} needs about {8 * floats / 1e9:,.0f} GB of memory, "
-            f"and this machine has {_MEMORY / 1e9:,.0f} GB"
-        )
 
 
 def number(value: Any, name: str, low: float = 0.0, high: float = math.inf) -> float:
