@@ -195,8 +195,9 @@ RULES = [{}, {"covariance": "diagonal"}, {"shrinkage": 0.5}, {"threshold": "auto
 @pytest.mark.parametrize(
     "points", [[[0, 0], [1, 1]], [[0.1, 7], [0.3, 7]], [[0.1, 0.7], [0.1, 0.2], [900.3, 0.2]]]
 )
-def test_the_discriminant_separates_classes_that_are_repeated_points(options, unit, points):
-    y = np.repeat(np.arange(len(points)), [3, 70, 11][: len(points)])
+@pytest.mark.parametrize("sizes", [[2, 2, 2], [3, 70, 11]])  # means that are exact, and rounded
+def test_the_discriminant_separates_classes_that_are_repeated_points(options, unit, points, sizes):
+    y = np.repeat(np.arange(len(points)), sizes[: len(points)])
     X = unit * np.array(points)[y]
     assert ours.FisherLDA(**options).fit(X, y).score(X, y) == 1
 
