@@ -67,7 +67,7 @@ def lasso(
     model, coef, stop = (
         _model(l1_ratio, fit_intercept, positive),
         np.zeros(design.n_columns),
-        np.zeros(1, np.uint8),
+        np.zeros(1, np.int64),
     )
     found = solve_one(
         design,
@@ -135,7 +135,7 @@ def basis_pursuit(
     design, target = system(A, y)
     constraint = Constraint(np.int64(RESIDUAL_BOUND), level(sigma), max(level(tol), 1e-12))  # type: ignore[arg-type]
     found = solve_constrained(
-        prepared(design, target), target, constraint, budget(max_iter), np.zeros(1, np.uint8)
+        prepared(design, target), target, constraint, budget(max_iter), np.zeros(1, np.int64)
     )
     if not math.isnan(found.smallest_residual):
         raise ValueError("no x meets the constraint: sigma is below the smallest feasible residual")

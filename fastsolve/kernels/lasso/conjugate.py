@@ -2,7 +2,7 @@
 
 import math
 
-from fastsolve.arrays import StopFlag
+from fastsolve.arrays import Ints, StopFlag
 from fastsolve.kernels.jit import jit
 from fastsolve.kernels.lasso.certificate import Goal
 from fastsolve.kernels.lasso.columns import Columns, combine, dots, settle
@@ -27,9 +27,34 @@ from fastsolve.kernels.vectors import fill
 
 
 @jit("inline")
-def _preconditioner(ridge: float, singular: bool) -> float:
-    """With more columns than rows, the ridge alone is left on most of the spectrum."""
-    return 1.0 / (ridge if singular and ridge > 0.0 else 1.0 + ridge)
+def _preconditioner(ridge: float, typical_ridge: float) -> float:
+    """With more columns than rows, the ridge alone is left on most of the spectrum.
+
+    Columns with less of it are few, and trade weight with the rest, so they feel the typical ridge.
+    Otherwise that is 0.
+    """
+    return 1.0 / (max(ridge, typical_ridge) if typical_ridge > 0.0 else 1.0 + ridge)
+
+
+@jit("step")
+def _typical_ridge(columns: Columns, ws: WorkingSet, face: Ints, alpha: float) -> float:
+    """Within a factor of two, the ridge that only as many columns as there are rows fall below."""
+    if face.size <= columns.length:
+        return 0.0
+    ridge = 0.0
+    for slot in face:
+        ridge = max(ridge, alpha * ws.table[L2, slot])
+    while ridge > 0.0:
+        weaker = unridged = 0
+        for slot in face:
+            weaker += alpha * ws.table[L2, slot] <= 0.5 * ridge
+            unridged += ws.table[L2, slot] == 0.0
+        if unridged >= columns.length:
+            return 0.0
+        if weaker < columns.length:
+            break
+        ridge *= 0.5
+    return ridge
 
 
 @jit("step")
@@ -53,7 +78,8 @@ def conjugate_gradients(
         free = goal.alpha * (table[L1, slot] + table[L2, slot]) == 0.0
         ws.indices[CHOSEN, count] = slot
         count += table[COEF, slot] != 0.0 and (free or not free_only)
-    face, singular = ws.indices[CHOSEN, :count], count > columns.length
+    face = ws.indices[CHOSEN, :count]
+    typical_ridge = _typical_ridge(columns, ws, face, goal.alpha)
 
     fill(table[STEP], 0.0)
     settle(columns, ws.vectors[RESIDUAL])
@@ -64,7 +90,7 @@ def conjugate_gradients(
         table[GRADIENT, slot], table[SIGN, slot] = product[c], math.copysign(1.0, table[COEF, slot])
         set_slope(table, slot, goal)
         slope[c] = table[SLOPE, slot]
-        direction[c] = slope[c] * _preconditioner(goal.alpha * table[L2, slot], singular)
+        direction[c] = slope[c] * _preconditioner(goal.alpha * table[L2, slot], typical_ridge)
         energy += slope[c] * direction[c]
 
     enough, gain, iterations = energy * reduction**2, 0.0, 0
@@ -84,7 +110,7 @@ def conjugate_gradients(
             slot, ridge = face[c], goal.alpha * table[L2, face[c]]
             table[STEP, slot] += length * direction[c]
             slope[c] += length * (product[c] - ridge * direction[c])
-            product[c] = slope[c] * _preconditioner(ridge, singular)
+            product[c] = slope[c] * _preconditioner(ridge, typical_ridge)
             energy += slope[c] * product[c]
             if has_kink(table, slot, goal):
                 at_risk += (

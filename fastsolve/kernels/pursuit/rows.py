@@ -1,4 +1,4 @@
-"""The lengths of A's rows. In Ax = y they mean nothing, and a long row would hide all the others."""
+"""The lengths of A's rows. In Ax = y they mean nothing, but a long row would hide the others."""
 
 import math
 
