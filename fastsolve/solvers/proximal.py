@@ -16,6 +16,7 @@ from fastsolve.kernels.proximal.refine import budget, refine
 from fastsolve.kernels.proximal.shortcut import with_shortcut
 from fastsolve.results import warn_unconverged
 from fastsolve.solvers.fits import Fit
+from fastsolve.solvers.handover import PATIENCE, engine_model, finish_by_engine
 from fastsolve.solvers.operators import Operator, as_floats
 from fastsolve.solvers.penalties import Layout, convergence_test, kernel_penalty
 from fastsolve.solvers.regression import NOTHING
@@ -101,6 +102,8 @@ def _iterate(
         stretch = 1 + int(_WORK_PER_CALL / (effort + 1000))
         plain = schedule.momentum != loop.RESTARTED or width > 1 or operator.layout == SPARSE
         stepper = with_shortcut(operator, np.empty(0 if plain else operator.values.size // 3))
+    as_published = schedule.momentum != loop.RESTARTED or schedule.step is not None
+    model = None if as_published else engine_model(problem, loss)
     each = checks.flag(schedule.history, "history") or schedule.callback is not None
     while state["iterations"] < state["max_iter"] and state["status"] != loop.CONVERGED:
         status = advance(stepper, loss, penalty, work, width, 1 if each else stretch)
@@ -111,7 +114,10 @@ def _iterate(
                 else "the iterations diverged: A gave NaN or is not linear, or the penalty is "
                 "not convex"
             )
-        if status == loop.IN_DOUBT and loss.kind == losses.SQUARED and type(penalty) is Penalty:
+        if status == loop.IN_DOUBT and model and state["iterations"] >= PATIENCE:
+            finish_by_engine(problem, model, loss, work)
+            model = None
+        elif status == loop.IN_DOUBT and loss.kind == losses.SQUARED and type(penalty) is Penalty:
             # As Python, it lets Ctrl-C in between its products.
             brief = compiled and budget(state["iterations"]) <= stretch
             newton: Any = refine if brief else refine.py_func  # type: ignore[attr-defined]
@@ -173,7 +179,9 @@ def minimise(
 
     # A step that the user gave is a length in the user's units.
     problem = _restate(A, names, target, penalty, layout, centred, rescale=not terms.step)
-    smooth = losses.make_loss(kind, width * layout.parts, centred, as_floats(target).copy())
+    # A huge mean in y would take the residuals' digits.
+    level = target.mean(axis=0) if centred and kind == losses.SQUARED else 0.0
+    smooth = losses.make_loss(kind, width * layout.parts, centred, as_floats(target - level))
     start, scores = as_floats(np.zeros(layout.shape, dtype)), np.zeros(smooth.target.size)
     if init is not None:
         start[:] = as_floats(problem.from_user(init))
@@ -188,7 +196,8 @@ def minimise(
         unpenalised = not (penalty.first.any() or penalty.second.any())
         if unpenalised and objective * len(target) < math.log(2):  # so no row is misclassified
             raise ValueError(SEPARABLE)
-    intercept, bounded = _intercept(problem, smooth, coef, layout), terms.test == loop.BOUND
+    intercept = np.asarray(_intercept(problem, smooth, coef, layout) + level)
+    bounded = terms.test == loop.BOUND
     return Fit(
         problem.for_user(layout.view(coef)),
         intercept if intercept.ndim else intercept.item(),

@@ -25,7 +25,8 @@ _BALANCED = 32.0  # columns whose lengths are within this factor are solved for 
 class Restated(NamedTuple):
     """The solver's problem. Its columns are the user's, less `shifts` and then times `scales`."""
 
-    operator: Any  # a `Design` or an `Operator`
+    matrix: Matrix | None
+    operator: Any  # the matrix's `Design`, or else an `Operator`
     penalty: Any
     inverse_lengths: Floats  # 1 over each column's root mean square; 0 for one that has no effect
     scales: Floats  # empty for none
@@ -81,7 +82,7 @@ def restate_matrix(
     inverse, means = problem.table[INVERSE_NORM, :p], problem.table[MEAN, :p]
     scales = shifts = np.empty(0)
     if not problem.has_huge_means and inverse.max() < _BALANCED * inverse.min():
-        return Restated(problem.design, penalty, inverse, scales, shifts)
+        return Restated(A, problem.design, penalty, inverse, scales, shifts)
     lengths = _inverse(inverse, scales)
     if rescale:
         penalty, scales = _rescaled(penalty, lengths, size, _BALANCED)
@@ -89,8 +90,9 @@ def restate_matrix(
     design = problem.design
     if scales.size or shifts.any():
         factors = (inverse > 0) * (scales if scales.size else 1.0)
-        design = design_of(_transformed(A, shifts, factors))
-    return Restated(design, penalty, _inverse(lengths, scales), scales, shifts)
+        A = _transformed(A, shifts, factors)
+        design = design_of(A)
+    return Restated(A, design, penalty, _inverse(lengths, scales), scales, shifts)
 
 
 def restate_operator(
@@ -100,4 +102,4 @@ def restate_operator(
     if rescale and not operator.frame_bound:
         penalty, scales = _rescaled(penalty, lengths, size, BALANCED_ESTIMATES)
         operator.column_scales = scales
-    return Restated(operator, penalty, _inverse(lengths, scales), scales, np.empty(0))
+    return Restated(None, operator, penalty, _inverse(lengths, scales), scales, np.empty(0))

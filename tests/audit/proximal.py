@@ -1,1 +1,232 @@
-"""The audit of proximal."""
+"""The audit of `ista` and `fista`."""
+
+import numpy as np
+from scipy import optimize, special
+from scipy.sparse.linalg import aslinearoperator
+
+import fastsolve as fs
+from fastsolve import compiled
+from tests.audit import data
+from tests.audit.data import STORAGES, decades, pick, sometimes
+from tests.audit.frame import auditor, route
+from tests.audit.linear_model import COSINE, EPSILON, LinearModel, extended
+from tests.audit.regression import draw, draw_penalty, is_separable
+
+RESTATED = route("restated columns", "fastsolve.solvers.units._transformed")
+REFINED = route("Newton refinement", "fastsolve.solvers.proximal.budget")
+HANDED_OVER = route("finish by the engine", "fastsolve.solvers.proximal.finish_by_engine")
+
+
+def draw_schedule(rng, report):
+    """A solver and its options. Only the default one is held to converging."""
+    solver, options = fs.fista, {"tol": pick(rng, [1e-6, 1e-6, 1e-3])}
+    if sometimes(rng, report, "slow or cut short", 0.3):
+        solver = pick(rng, [fs.ista, fs.fista])
+        options["max_iter"] = int(decades(rng, 0, 3.5))
+        if solver is fs.fista:
+            options["restart"] = rng.random() < 0.5
+    return solver, options
+
+
+@auditor(share=8, quick=120, routes=[RESTATED, REFINED, HANDED_OVER])
+def proximal_elastic_net(rng, report):
+    logistic = sometimes(rng, report, "logistic", 0.3)
+    X, y, drawn = draw(rng, report, rng.integers(10, 60), rng.integers(1, 16), logistic=logistic)
+    options = {name: drawn.get(name) for name in ("l1_ratio", "penalty_weight", "fit_intercept")}
+    model = LinearModel(X, y, logistic, **options)
+    alpha = draw_penalty(rng, report, model)
+    if logistic and (model.allowed & (alpha * (model.l1 + model.l2) == 0)).any():
+        if is_separable(model, alpha):
+            return  # there is no optimum to certify
+    penalty = fs.ElasticNet(alpha, float(options["l1_ratio"]), options["penalty_weight"])
+    solver, effort = draw_schedule(rng, report)
+    given = STORAGES[pick(rng, list(STORAGES))](X)
+    loss = "logistic" if logistic else "squared"
+    fit = report.solve(
+        solver, given, y, penalty, loss=loss, fit_intercept=options["fit_intercept"], **effort
+    )
+    report.size, report.kind = X.size, f"fista, {loss}"
+    model.verify(fit, alpha, effort["tol"], report)
+    if not fit.converged:
+        # A first-order method feels the Hessian's condition number, over all the columns.
+        everywhere = np.where(model.allowed, 1e-300, 0) + model.point(fit.coef, fit.intercept)
+        report.condition = model.condition(everywhere, alpha) ** 2
+
+
+def loss_and_pull(name, scores, y):
+    """The mean loss and minus its gradient."""
+    n = len(y)
+    if name == "squared":
+        return np.sum((y - scores) ** 2) / 2 / n, (y - scores) / n
+    if name == "multinomial":
+        logs = scores - special.logsumexp(scores, axis=1, keepdims=True)
+        return -logs[np.arange(n), y].mean(), (np.eye(3)[y] - np.exp(logs)) / n
+    signs = 2 * y - 1
+    if name == "logistic":
+        return np.logaddexp(0, -signs * scores).mean(), signs * special.expit(-signs * scores) / n
+    slack = np.maximum(1 - signs * scores, 0)
+    return np.mean(slack**2), 2 * signs * slack / n
+
+
+def project_on_ball(x, radius):
+    """By sorting (Duchi et al., 2008)."""
+    sizes = np.sort(np.abs(x).ravel())[::-1]
+    threshold = max(((sizes.cumsum() - radius) / np.arange(1, x.size + 1)).max(), 0)
+    return np.sign(x) * np.maximum(np.abs(x) - threshold, 0)
+
+
+class Groups:
+    def __init__(self, alpha, labels, weights):
+        self.ours = fs.GroupL1(alpha, labels, weights)
+        self.rows = [labels == label for label in np.unique(labels)]
+        self.strengths = alpha * weights
+
+    def value(self, x):
+        return self.strengths @ [np.sqrt(np.sum(x[rows] ** 2)) for rows in self.rows]
+
+    def prox(self, x, step):
+        x = x.copy()
+        for rows, strength in zip(self.rows, self.strengths, strict=True):
+            x[rows] *= max(1 - step * strength / (np.linalg.norm(x[rows]) + 1e-300), 0)
+        return x
+
+
+class Ball:
+    def __init__(self, radius):
+        self.ours, self.radius = fs.L1Ball(radius), radius
+
+    def value(self, x):
+        return 0 if np.abs(x).sum() <= self.radius * (1 + 1e-12) else np.inf
+
+    def prox(self, x, step):
+        return project_on_ball(x, self.radius)
+
+
+class Bounds:
+    def __init__(self, lower, upper):
+        self.ours, self.lower, self.upper = fs.Box(lower, upper), lower, upper
+
+    def value(self, x):
+        return 0 if (self.prox(x, 0) == x).all() else np.inf
+
+    def prox(self, x, step):
+        return np.clip(x.T, self.lower, self.upper).T
+
+
+class Spectrum:
+    def __init__(self, alpha, shape):
+        self.ours, self.alpha, self.shape = fs.Nuclear(alpha, shape), alpha, shape
+
+    def value(self, x):
+        return self.alpha * np.linalg.norm(x.reshape(self.shape).astype(float), "nuc")
+
+    def prox(self, x, step):
+        U, s, Vt = np.linalg.svd(x.reshape(self.shape), full_matrices=False)
+        return (U * np.maximum(s - step * self.alpha, 0) @ Vt).reshape(x.shape)
+
+
+def draw_structured_penalty(rng, report, shape, unit):
+    """An independent penalty, whose `ours` is the product's; and whether it leaves entries free."""
+    kind, alpha, p = (
+        pick(rng, ["group", "ball", "box", "nuclear"]),
+        decades(rng, -3, -0.5),
+        shape[0],
+    )
+    report.kind = f"fista, {kind}"
+    if kind == "group":
+        labels = rng.integers(3, size=p)
+        weights = rng.choice([0, 1, 1, 2], np.unique(labels).size)
+        return Groups(alpha * unit, labels, weights), not weights.all()
+    if kind == "ball":
+        return Ball(decades(rng, -1, 1.5) / unit), False
+    if kind == "nuclear":
+        return Spectrum(alpha * unit, shape if len(shape) == 2 else (2, p // 2)), False
+    lower, upper = rng.choice([-np.inf, -0.5, 0], p), rng.choice([np.inf, 0.3], p)
+    return Bounds(lower / unit, upper / unit), bool(np.isinf([lower, upper]).any())
+
+
+def descend_from(A, y, loss, penalty, x, intercept, centred):
+    """The least value that plain accelerated steps reach from a point."""
+    means = A.mean(axis=0) * centred
+    unit = np.abs(A - means).max() or 1.0
+    A = np.column_stack([A - means, np.full(len(A), unit * centred)])
+    step = len(A) / (2 * np.linalg.norm(A, 2) ** 2 + 1e-300)
+    point = last = np.concatenate([x, [(intercept + means @ x) / unit]])
+    for k in range(300):
+        moved = point + step * (A.T @ loss_and_pull(loss, A @ point, y)[1])
+        moved[:-1] = penalty.prox(moved[:-1], step)
+        point, last = moved + k / (k + 3) * (moved - last), moved
+    return loss_and_pull(loss, A @ last, y)[0] + penalty.value(last[:-1])
+
+
+@auditor(share=4, quick=60)
+def proximal_structured(rng, report):
+    n, p = rng.integers(60, 100), 2 * rng.integers(1, 6)
+    A = data.plain_design(rng, report, n, p)
+    loss = pick(rng, ["squared", "squared", "logistic", "squared_hinge", "multinomial"])
+    y = A @ data.sparse_truth(rng, p)
+    if loss == "squared":
+        y += data.noise_level(rng, report) * rng.standard_normal(n)
+    else:
+        y += 3 * y.std() * rng.standard_normal(n)  # so that the classes overlap
+        y = np.digitize(y, np.quantile(y, [1 / 3, 2 / 3] if loss == "multinomial" else [0.4]))
+    unit, centred = decades(rng, -6, 6), sometimes(rng, report, "intercept", 0.5)
+    A *= unit
+    shape = (p, 3) if loss == "multinomial" else (p,)
+    penalty, has_free = draw_structured_penalty(rng, report, shape, unit)
+    solver, effort = draw_schedule(rng, report)
+    as_python = sometimes(rng, report, "operator") or isinstance(penalty, Spectrum)
+    if as_python:
+        effort.setdefault("max_iter", 1000)
+    given = aslinearoperator(A) if "operator" in report.notes else A
+    fit = report.solve(solver, given, y, penalty.ours, loss=loss, fit_intercept=centred, **effort)
+    report.kind += f", {loss}" + " on an operator" * ("operator" in report.notes)
+    report.size = A.size
+    report.condition = np.linalg.cond(A - centred * A.mean(axis=0)) ** 2
+
+    value = loss_and_pull(loss, extended(A) @ fit.coef + fit.intercept, y)[0]
+    error = 64 * EPSILON * (np.abs(A) @ np.abs(fit.coef)).max() + 64 * EPSILON * np.abs(y).max()
+    rounding = error * (2 * np.sqrt(value) + 100 * error)
+    value += penalty.value(extended(fit.coef))
+    assert abs(value - fit.objective) <= rounding + 1e-13 * value, f"{fit} is really at {value}"
+    best = descend_from(A, y, loss, penalty, fit.coef, fit.intercept, centred)
+    assert fit.objective - fit.gap <= best + rounding + 1e-11 * value, f"{fit}, but {best}"
+    assert (fit.gap == np.inf) == (has_free and "operator" in report.notes)
+    if fit.converged and fit.gap < np.inf:
+        assert fit.gap <= effort["tol"] * value + rounding
+    elif fit.converged:
+        assert fit.residual <= effort["tol"] or value <= 1e7 * rounding
+
+
+@auditor(share=3, quick=50)
+def proximal_least_squares(rng, report):
+    """Free and one-sided entries, where a small gradient says least about the distance to go."""
+    n, p = rng.integers(12, 60), rng.integers(1, 10)
+    plain = data.plain_design(rng, report, n, p)
+    A = data.in_odd_units(rng, report, plain, means=False)
+    y = plain @ rng.standard_normal(p) + data.noise_level(rng, report) * rng.standard_normal(n)
+    if p > 1 and A[:, 1].any():  # much of y lies along the difference of the first two columns
+        difference = plain[:, 1] - plain[:, 0]
+        y += difference / (np.abs(difference).max() or 1)
+    lower = pick(rng, [0.0, -np.inf])
+    interface = pick(rng, ["matrix", "matrix", "operator", "compiled"])
+    report.kind, report.size = f"fista, least squares, {interface}", A.size
+    report.condition = data.condition_number(A) ** 2
+    if interface == "compiled":
+        fit = compiled.fista(A, y, compiled.box(lower, np.inf), 1e-6, 5000)
+    elif interface == "operator":
+        fit = report.solve(fs.fista, aslinearoperator(A), y, fs.Box(lower), max_iter=1500)
+    else:
+        fit = report.solve(fs.fista, A, y, fs.Box(lower))
+
+    lengths = np.linalg.norm(A, axis=0) + 1e-300
+    best = optimize.lsq_linear(A / lengths, y, (lower, np.inf), "bvls", 1e-15).x / lengths
+    misfit, least = (np.linalg.norm(y - extended(A) @ x) for x in (fit.coef, best))
+    error = 64 * EPSILON * (np.linalg.norm(y) + lengths @ (np.abs(fit.coef) + np.abs(best)))
+    rounding = error * (misfit + 100 * error) / n
+    hidden = 2 * COSINE * misfit * lengths @ np.abs(fit.coef - best) / n
+    assert (fit.coef >= lower).all() and abs(misfit**2 / 2 / n - fit.objective) <= rounding
+    optimum = least**2 / 2 / n + rounding + hidden
+    assert fit.objective - fit.gap <= optimum, f"{fit}, but {optimum} is attained"
+    if fit.converged and (interface != "operator" or report.condition < 1e6):
+        assert fit.objective <= optimum * (1 + (1e-3 if interface == "operator" else 2e-6))

@@ -183,12 +183,19 @@ def note_bound(work: Work, lower: float) -> None:
 
 
 @jit("step")
-def restart_from_best(work: Work, scores: Floats) -> None:
+def offer(work: Work, x: Floats, scores: Floats, objective: float) -> None:
+    """Start again from `x`, whose scores are given, if it is the best point so far."""
     state = work.state[0]
+    if not objective < state.best:
+        return
+    copy(x, work.coefs[BEST])
     for row in (CURRENT, _PREVIOUS):
-        copy(work.coefs[BEST], work.coefs[row])
+        copy(x, work.coefs[row])
         copy(scores, work.scores[row])
-    state.objective, state.inertia, state.weight = state.best, 0.0, 1.0
+    state.objective = state.best = objective
+    state.inertia, state.weight = 0.0, 1.0
+    if state.test == BOUND:
+        note_bound(work, state.lower)
 
 
 @jit("step")

@@ -18,14 +18,12 @@ from fastsolve.kernels.jit import jit
 from fastsolve.kernels.linear import adjoint, forward
 from fastsolve.kernels.proximal.loop import (
     BEST,
-    BOUND,
     CONVERGED,
     GRADIENT,
     TRIAL,
     Work,
-    meets_tolerance,
     note_bound,
-    restart_from_best,
+    offer,
     tangent_at,
 )
 from fastsolve.kernels.proximal.losses import Loss, centre, evaluate
@@ -95,10 +93,4 @@ def refine(operator: Any, loss: Loss, penalty: Penalty, work: Work, width: int) 
 
     cost = prox(penalty, trial, 0.0)
     forward(operator, trial, width, image)
-    objective = evaluate(loss, image, pull) + cost
-    if objective < state["best"]:
-        copy(trial, x)
-        state["best"] = objective
-        restart_from_best(work, image)
-        if state["test"] == BOUND and meets_tolerance(work, objective, state["lower"]):
-            state["status"] = CONVERGED
+    offer(work, trial, image, evaluate(loss, image, pull) + cost)

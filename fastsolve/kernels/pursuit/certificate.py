@@ -92,7 +92,7 @@ def _extent(task: Task, x: Floats) -> float:
 
 
 @jit("step")
-def norm_bound(task: Task, x: Floats, theta: Floats, gradient: Floats) -> float:
+def _norm_bound(task: Task, x: Floats, theta: Floats, gradient: Floats) -> float:
     """The bound on ‖x‖₁ that `theta` gives. `gradient` is scratch space."""
     adjoint(task.problem.design, theta, 1, gradient)
     noise = _PRODUCT_ROUNDING * length(theta)
@@ -159,9 +159,9 @@ def certify(task: Task, x: Floats, alpha: float, slope: Floats) -> Candidate:
     if constraint.kind == L1_BOUND:
         lower = misfit * misfit - 2.0 * (constraint.level * force - inner(gradient, x))
     else:
-        lower = norm_bound(task, x, slope, gradient)
+        lower = _norm_bound(task, x, slope, gradient)
         if constraint.level > 0.0 and not least_squares:
-            lower = max(lower, norm_bound(task, x, residual, gradient))
+            lower = max(lower, _norm_bound(task, x, residual, gradient))
     found = scored(task, x, alpha, misfit, lower)
 
     longest = 0.0

@@ -10,17 +10,10 @@ import numpy as np
 from fastsolve.kernels.jit import jit
 from fastsolve.kernels.lasso.path import solve_path
 from fastsolve.kernels.lasso.problem import plain_model, prepare
-from fastsolve.kernels.lasso.solutions import N_ITER, expand
-from fastsolve.kernels.pursuit.certificate import (
-    EXACT,
-    Candidate,
-    Task,
-    find_residual,
-    norm_bound,
-    scored,
-)
+from fastsolve.kernels.lasso.solutions import GAP, N_ITER, OBJECTIVE, expand
+from fastsolve.kernels.pursuit.certificate import EXACT, Candidate, Task, find_residual, scored
 from fastsolve.kernels.stop import stop_requested
-from fastsolve.kernels.vectors import blend, length
+from fastsolve.kernels.vectors import blend, inner, length
 
 _SHRINK = 0.1  # of the penalty, in each round
 
@@ -31,7 +24,7 @@ def method_of_multipliers(
 ) -> tuple[Candidate, int]:
     """Improve on `best` with penalties from `alpha` down to `floor`; count the iterations."""
     design, y = task.problem.design, task.y
-    target, residual, gradient = np.empty(y.size), np.zeros(y.size), np.empty(best.coef.size)
+    target, residual = np.empty(y.size), np.zeros(y.size)
     x, lower, iterations = best.coef[:0], 0.0, 0
     while alpha >= floor and best.error > EXACT and iterations < task.max_iter:
         blend(1.0, y, _SHRINK, residual, target)
@@ -40,11 +33,13 @@ def method_of_multipliers(
         if stop_requested(task.stop):
             break
         iterations += int(solved.report[0, N_ITER])
-        x = np.zeros(gradient.size)
+        x = np.zeros(design.n_columns)
         expand(solved, 0, x)
+        # Where Ax = y, the LASSO's objective is ‖target − y‖²/2n + alpha·‖x‖₁.
+        blend(1.0, target, -1.0, y, residual)
+        optimum = solved.report[0, OBJECTIVE] - solved.report[0, GAP]
+        lower = max(lower, (optimum - inner(residual, residual) / (2 * y.size)) / alpha)
         find_residual(design, target, x, residual)
-        # The bound is best at an earlier penalty than the point, since residuals lose their digits.
-        lower = max(lower, norm_bound(task, x, residual, gradient))
         find_residual(design, y, x, target)
         found = scored(task, x, 0.0, length(target), lower)
         if found.error < best.error:

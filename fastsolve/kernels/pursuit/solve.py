@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastsolve.arrays import Floats, StopFlag
+from fastsolve.kernels.design import Design
 from fastsolve.kernels.jit import jit
 from fastsolve.kernels.lasso.path import solve_path
 from fastsolve.kernels.lasso.problem import Problem, plain_model, prepare
@@ -21,7 +22,7 @@ from fastsolve.kernels.pursuit.certificate import (
 from fastsolve.kernels.pursuit.multipliers import method_of_multipliers
 from fastsolve.kernels.pursuit.rows import with_balanced_rows
 from fastsolve.kernels.pursuit.search import penalty_range, search_path
-from fastsolve.kernels.vectors import length
+from fastsolve.kernels.vectors import blend, length
 
 
 class Answer(NamedTuple):
@@ -52,29 +53,59 @@ def _best_candidate(task: Task) -> tuple[Candidate, int]:
     return best, iterations
 
 
+@jit("allocating")
+def _on_target(task: Task, design: Design, y: Floats) -> Task:
+    problem = prepare(design, y, y[:0], plain_model())[0]
+    return Task(problem, y, task.constraint, task.max_iter, task.stop)
+
+
+@jit("allocating")
+def _violation(task: Task, x: Floats, residual: Floats) -> float:
+    find_residual(task.problem.design, task.y, x, residual)
+    return scored(task, x, 0.0, length(residual), 0.0).violation
+
+
+@jit("allocating")
+def _solve_balanced(given: Task, balanced: Task) -> tuple[Candidate, int]:
+    """Solve on the balanced rows, until the point meets the equations in both sets of units."""
+    best, n_iter = _best_candidate(balanced)
+    if best.hopeless:
+        none = given.y[:0]
+        fit = solve_path(given.problem, np.zeros(1), none, 0.0, given.max_iter, given.stop)
+        smallest = math.sqrt(2.0 * given.y.size * fit.report[0, OBJECTIVE])
+        return Candidate(best.coef, 0.0, 0.0, 0.0, smallest, 1.0, math.inf, True), n_iter
+
+    x, tol, residual = best.coef, given.constraint.tol, np.empty(given.y.size)
+    # A row that was long for one huge entry can still be far off. A tiny correction mends it.
+    if best.error <= tol and _violation(given, x, residual) > 0.01 * tol:
+        find_residual(balanced.problem.design, balanced.y, x, residual)
+        correction, more = _best_candidate(_on_target(balanced, balanced.problem.design, residual))
+        n_iter += more
+        if not correction.hopeless:
+            blend(1.0, x, 1.0, correction.coef, x)
+    find_residual(balanced.problem.design, balanced.y, x, residual)
+    best = scored(balanced, x, 0.0, length(residual), best.lower)
+    violation = max(best.violation, _violation(given, x, residual))
+    return Candidate(
+        x, 0.0, best.objective, best.lower, length(residual), violation, best.error, False
+    ), n_iter
+
+
 @jit("entry")
 def solve_constrained(
     problem: Problem, y: Floats, constraint: Constraint, max_iter: int, stop: StopFlag
 ) -> Answer:
     """`problem` is the LASSO on A and y, with no intercept."""
-    task = given = Task(problem, y, constraint, max_iter, stop)
-    rescaled = False
-    if constraint.kind != L1_BOUND and constraint.level == 0.0:
+    task = Task(problem, y, constraint, max_iter, stop)
+    design, target, rescaled = problem.design, y, False
+    if constraint.kind != L1_BOUND and constraint.level == 0.0 and length(y) > 0.0:
         design, target, rescaled = with_balanced_rows(problem.design, y)
-        if rescaled:
-            balanced = prepare(design, target, y[:0], plain_model())[0]
-            task = Task(balanced, target, constraint, max_iter, stop)
-    best, n_iter = _best_candidate(task)
-
-    violation, smallest = best.violation, best.misfit if best.hopeless else math.nan
-    if rescaled and best.hopeless:
-        least_squares = solve_path(problem, np.zeros(1), y[:0], 0.0, max_iter, stop)
-        smallest = math.sqrt(2.0 * y.size * least_squares.report[0, OBJECTIVE])
-    elif rescaled and best.misfit > 0.0:
-        residual = np.empty(y.size)
-        find_residual(problem.design, y, best.coef, residual)
-        violation = max(violation, scored(given, best.coef, 0.0, length(residual), 0.0).violation)
-    feasible = violation <= (0.0 if constraint.level > 0.0 else constraint.tol)
+    if rescaled:
+        best, n_iter = _solve_balanced(task, _on_target(task, design, target))
+    else:
+        best, n_iter = _best_candidate(task)
+    feasible = best.violation <= (0.0 if constraint.level > 0.0 else constraint.tol)
     gap = max(best.objective - best.lower, 0.0) if feasible else math.inf
     converged = feasible and best.error <= constraint.tol
-    return Answer(best.coef, best.objective, gap, n_iter, converged, violation, smallest)
+    smallest = best.misfit if best.hopeless else math.nan
+    return Answer(best.coef, best.objective, gap, n_iter, converged, best.violation, smallest)

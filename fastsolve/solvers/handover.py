@@ -1,0 +1,47 @@
+"""Let the LASSO engine finish a slow proximal solve, if the problem is one that it knows.
+
+Proximal steps crawl on ill-conditioned columns and under tiny penalties; Newton steps do not.
+"""
+
+import numpy as np
+
+from fastsolve.kernels.lasso.problem import Model
+from fastsolve.kernels.linear import forward
+from fastsolve.kernels.proximal import loop, losses
+from fastsolve.kernels.proximal.penalties import BOX, ELASTIC, Penalty, prox
+from fastsolve.solvers.penalties import EXCLUDING
+from fastsolve.solvers.regression import NOTHING, Effort, Regression
+from fastsolve.solvers.routes import fit_one
+from fastsolve.solvers.units import Restated
+
+PATIENCE = 2000  # proximal iterations before the engine is called
+
+
+def engine_model(problem: Restated, loss: losses.Loss) -> Model | None:
+    """The penalty as the engine's, at alpha = 1; None if the engine cannot take the problem."""
+    penalty = problem.penalty
+    if problem.matrix is None or type(penalty) is not Penalty or penalty.groups.size:
+        return None
+    if loss.width > 1 or loss.kind not in (losses.SQUARED, losses.LOGISTIC):
+        return None
+    if penalty.kind == ELASTIC:
+        l1 = np.where(penalty.first < EXCLUDING, penalty.first, np.inf)
+        return Model(l1, penalty.second, loss.fit_intercept, False, False)
+    if penalty.kind == BOX and (penalty.second == np.inf).all():
+        for lower in (0.0, -np.inf):
+            if (penalty.first == lower).all():
+                return Model(np.zeros(1), np.zeros(1), loss.fit_intercept, False, lower == 0)
+    return None
+
+
+def finish_by_engine(problem: Restated, model: Model, loss: losses.Loss, work: loop.Work) -> None:
+    """Adopt the engine's bound, and its point if that is better."""
+    state, logistic = work.state[0], loss.kind == losses.LOGISTIC
+    y, classes = (loss.target / 2, np.array([-1, 1])) if logistic else (loss.target, None)
+    regression = Regression(problem.matrix, problem.operator, y, NOTHING, model, None, classes)
+    fit = fit_one(regression, 1.0, Effort(NOTHING, state["tol"] / 2, int(state["max_iter"])))
+    coef, scores = fit.coef.copy(), np.empty(y.size)
+    forward(problem.operator, coef, 1, scores)
+    objective = losses.evaluate(loss, scores, np.empty(y.size)) + prox(problem.penalty, coef, 0.0)
+    loop.offer(work, coef, scores, objective)
+    loop.note_bound(work, fit.objective - fit.gap)
