@@ -32,6 +32,7 @@ def _calls() -> dict[str, Callable[[], Any]]:
             fs.lasso(csc_array(A), A[:, 0] ** 2, 1e-4, init=np.ones(30)),
             fs.lasso(tall.reshape(180, -1), np.arange(180.0), 0.1),
             fs.lasso_batch(A, A, 0.1),
+            fs.lasso(tall.reshape(180, -1) + 1e6, np.arange(180.0), 10.0),
         ),
         "logistic": lambda: (
             fs.logistic(A, y > 0, 0.1, init=truth),
@@ -41,11 +42,12 @@ def _calls() -> dict[str, Callable[[], Any]]:
             fs.fista(form, y * unit, penalty, fit_intercept=True, init=truth)
             for form in (A, operator)
             for unit in (1, 1j)
-            for penalty in penalties
+            for penalty in (*penalties, None)
         ],
         "basis_pursuit": lambda: (
             fs.basis_pursuit(A, y),
             fs.basis_pursuit(operator, y),
+            fs.fista(A.T * np.logspace(0, 3, 20), truth, tol=1e-12),
             apply_bank(wavelet_bank(((1.0, 1.0), (1.0, -1.0)), 2, True), np.ones(2), 1),
         ),
         "graphical_lasso": lambda: fs.graphical_lasso(A @ A.T, 1.0),

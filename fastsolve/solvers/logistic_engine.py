@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from fastsolve.arrays import Bools, Floats, Ints, StopFlag
+from fastsolve.arrays import Floats, Ints, StopFlag
 from fastsolve.kernels.lasso.problem import INVERSE_NORM, L1, L2, Model, Problem
 from fastsolve.kernels.lasso.solutions import GAP, INTERCEPT, OBJECTIVE, Solutions
 from fastsolve.kernels.logistic.path import solve_logistic_path
 from fastsolve.solvers import smooth_logistic
-from fastsolve.solvers.regression import Effort, Regression, joined, last_coef
+from fastsolve.solvers.regression import Effort, Regression, joined, last_coef, weighted_rows
 from fastsolve.solvers.separation import (
     CERTAIN,
     OVERLAP,
@@ -49,8 +49,16 @@ def _without_standardizing(model: Model, problem: Problem) -> Model:
     )
 
 
+def _refuse_if_separable(data: Regression, free: Ints, scores: Floats | None) -> None:
+    rows, model = weighted_rows(data), data.model
+    if free.size and is_separable(
+        data.matrix[:, free][rows], 2 * data.y[rows], scores, model.fit_intercept, model.positive
+    ):
+        raise ValueError(SEPARABLE)
+
+
 def _solve_around_outliers(
-    data: Regression, outliers: Ints, alpha: float, effort: Effort, stop: StopFlag
+    data: Regression, outliers: Ints, free: Ints, alpha: float, effort: Effort, stop: StopFlag
 ) -> Solutions:
     """Leave out the outliers that end far on their own side, where they would only cost digits.
 
@@ -58,25 +66,41 @@ def _solve_around_outliers(
     """
     n, p = data.matrix.shape
     weights = data.weights if data.weights.size else np.full(n, 1.0 / n)
+    overlap = OVERLAP
     while True:
         kept = weights.copy()
         kept[outliers] = 0.0
-        if np.unique(data.y[kept > 0]).size < 2:
-            outliers = outliers[:0]
-            continue
         share = kept.sum()
-        problem = data._replace(weights=kept / share).prepared()
-        alphas = np.array([alpha / share])
-        solutions, separable = solve_logistic_path(problem, alphas, *effort, 0.0, stop)
-        if stop[0]:
-            return solutions
-        margins = 2 * data.y[outliers] * _last_scores(data, solutions)[outliers]
-        rounding = 1e-14 * (abs(data.matrix[outliers]) @ np.abs(last_coef(solutions, p)))
-        far: Bools = (margins - rounding > _ENORMOUS) & (not separable)
-        if far.all():
-            solutions.report[:, [OBJECTIVE, GAP]] *= share
-            return solutions
-        outliers = outliers[far]
+        separable = np.unique(data.y[kept > 0]).size < 2
+        if not separable:
+            problem = data._replace(weights=kept / share).prepared()
+            alphas = np.array([alpha / share])
+            solutions, separable = solve_logistic_path(problem, alphas, *effort, overlap, stop)
+            if stop[0]:
+                return solutions
+        if separable and overlap:  # it may only seem so, with an outlier in or out
+            _refuse_if_separable(data, free, None)
+            overlap = 0.0
+        elif separable and outliers.size:
+            outliers = outliers[:0]
+        elif separable:  # no row is misclassified
+            raise ValueError(SEPARABLE)
+        else:
+            margins = 2 * data.y[outliers] * _last_scores(data, solutions)[outliers]
+            rounding = 1e-14 * (abs(data.matrix[outliers]) @ np.abs(last_coef(solutions, p)))
+            far = margins - rounding > _ENORMOUS
+            if far.all():
+                solutions.report[:, [OBJECTIVE, GAP]] *= share
+                return solutions
+            outliers = outliers[far]
+
+
+def _outlying_rows(data: Regression, columns: Ints) -> Ints:
+    rows = weighted_rows(data)
+    if not columns.size:
+        return rows[:0]
+    typical = in_typical_units(data.matrix[:, columns][rows], data.model.fit_intercept)
+    return rows[row_sizes(typical) > _OUTLYING]
 
 
 def solve_logistic(
@@ -86,29 +110,27 @@ def solve_logistic(
     table = problem.table[:, : data.design.n_columns]
     used = np.flatnonzero(table[INVERSE_NORM])
     l1, l2 = alphas[-1] * table[L1, used], alphas[-1] * table[L2, used]
-    weak, free = used[(l1 < _WEAK) & (l2 < _WEAK**2)], used[l1 + l2 == 0]
+    weak = used[(l1 < _WEAK) & (l2 < _WEAK**2)]
     if stop[0] or not weak.size:
         return solutions
-    rows = np.flatnonzero(data.weights) if data.weights.size else np.arange(data.y.size)
+    free, rows = used[l1 + l2 == 0], weighted_rows(data)
     scores = _last_scores(data, solutions)[rows]
     if not separable and np.abs(scores).max() < CERTAIN:
         return solutions
 
-    suspects = np.union1d(free, weak[last_coef(solutions, table.shape[1])[weak] != 0])
-    outliers = rows[:0]
-    if suspects.size:
-        typical = in_typical_units(data.matrix[:, suspects][rows], problem.centred)
-        outliers = rows[row_sizes(typical) > _OUTLYING]
+    in_use = last_coef(solutions, table.shape[1])[weak] != 0
+    outliers = _outlying_rows(data, np.union1d(free, weak[in_use]))
     if outliers.size:
         plain = data._replace(model=_without_standardizing(data.model, problem))
-        parts = [_solve_around_outliers(plain, outliers, alpha, effort, stop) for alpha in alphas]
+        parts = [
+            _solve_around_outliers(plain, outliers, free, alpha, effort, stop) for alpha in alphas
+        ]
         if stop[0]:
             return solutions
         solutions = joined(parts)
-        scores = _last_scores(data, solutions)[rows]
-    if free.size and (outliers.size or (not separable and np.abs(scores).max() > _ENORMOUS)):
-        columns, signs = data.matrix[:, free][rows], 2 * data.y[rows]
-        separable = is_separable(columns, signs, scores, problem.centred, problem.positive)
-    if separable:
+        _refuse_if_separable(data, free, _last_scores(data, solutions)[rows])
+    elif separable:
         raise ValueError(SEPARABLE)
+    elif np.abs(scores).max() > _ENORMOUS:
+        _refuse_if_separable(data, free, scores)
     return solutions

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse, special
 
 from fastsolve import checks, tables
-from fastsolve.arrays import Floats, StopFlag
+from fastsolve.arrays import Floats, Ints, StopFlag
 from fastsolve.checks import Matrix
 from fastsolve.kernels.design import COLUMN_MAJOR, ROW_MAJOR, SPARSE, Design
 from fastsolve.kernels.lasso.path import solve_path
@@ -166,7 +166,7 @@ class Regression(NamedTuple):
     def as_fit(self, solutions: Solutions) -> Fit:
         """The only solution in `solutions`."""
         coef = last_coef(solutions, self.design.n_columns)
-        intercept, objective, gap, n_iter, converged = solutions.report[0].tolist()
+        intercept, objective, gap, n_iter, converged, _ = solutions.report[0].tolist()
         return Fit(
             coef, intercept, objective, gap, int(n_iter), converged == 1.0, self.names, self.classes
         )
@@ -232,6 +232,11 @@ def check_regression(
         checks.require_finite(target, "y")
     model = check_model(p, names, l1_ratio, penalty_weight, fit_intercept, standardize, positive)
     return Regression(matrix, design, target, weights, model, names, classes)
+
+
+def weighted_rows(regression: Regression) -> Ints:
+    weights = regression.weights
+    return np.flatnonzero(weights) if weights.size else np.arange(regression.design.n_rows)
 
 
 def plain_problem(A: Matrix, y: Floats, centred: bool, names: Names) -> Problem:

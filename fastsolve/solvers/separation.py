@@ -44,17 +44,19 @@ def row_sizes(columns: Any) -> Floats:
     return np.asarray(abs(columns).max(axis=1).toarray().ravel())
 
 
-def is_separable(free: Any, signs: Floats, scores: Floats, intercept: bool, positive: bool) -> bool:
-    """`free` holds the unpenalised columns, and `scores` the solver's last fit."""
+def is_separable(
+    free: Any, signs: Floats, scores: Floats | None, intercept: bool, positive: bool
+) -> bool:
+    """`free` holds the unpenalised columns. The `scores` of a finished fit may save time."""
     from scipy import optimize  # slow to import, and seldom needed
 
     count, ones = free.shape[1], np.ones((signs.size, int(intercept)))
     columns = sparse.hstack([in_typical_units(free, intercept), ones], "csr")
     # A row's length says nothing about which side of a plane it is on.
     signed = sparse.diags_array(signs / np.maximum(row_sizes(columns), 1e-300)) @ columns
-    # A separating direction leaves the doubtful rows where they are.
-    doubtful = signed[signs * scores < CERTAIN]
-    if count <= 2000:
+    if scores is not None and count <= 2000:
+        # A separating direction leaves the doubtful rows where they are.
+        doubtful = signed[signs * scores < CERTAIN]
         spectrum = np.linalg.eigvalsh((doubtful.T @ doubtful).toarray())
         if spectrum[0] > 1e-12 * spectrum[-1]:
             return False

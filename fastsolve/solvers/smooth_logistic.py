@@ -158,6 +158,13 @@ def solve(
                     objective.point[:-1] * objective.scales,
                     np.flatnonzero(objective.point[:-1]),
                 )
-                report = [objective.point[-1] - objective.means @ coef, value, gap, n_iter, 1.0]
+                report = [
+                    objective.point[-1] - objective.means @ coef,
+                    value,
+                    gap,
+                    n_iter,
+                    1.0,
+                    0.0,
+                ]
                 return Solutions(np.array([0, used.size]), used, coef[used], np.array([report]))
     return None

@@ -28,7 +28,14 @@ from fastsolve.kernels.lasso.solutions import CONVERGED, GAP, INTERCEPT, OBJECTI
 from fastsolve.kernels.scatter import longest_sum, scatter_about_origin
 from fastsolve.kernels.sparse_scatter import sparse_scatter
 from fastsolve.parallel import one_blas_thread, parallel_map
-from fastsolve.solvers.regression import NOTHING, Effort, Regression, design_of, joined
+from fastsolve.solvers.regression import (
+    NOTHING,
+    Effort,
+    Regression,
+    design_of,
+    joined,
+    weighted_rows,
+)
 
 _WELL_CONDITIONED = 1e-4  # the smallest pivot of R, for unit columns
 _FLOPS_PER_BLOCK = 3e8  # enough to be worth a thread
@@ -121,11 +128,6 @@ def pooled(parts: Sequence[Scatter]) -> Scatter:
         covariance += share * part.covariance
     rounding = shares @ np.array([part.rounding for part in parts])
     return Scatter(weights.sum(), origin, shift, covariance, rounding)
-
-
-def weighted_rows(regression: Regression) -> Ints:
-    weights = regression.weights
-    return np.flatnonzero(weights) if weights.size else np.arange(regression.design.n_rows)
 
 
 def whole_scatter(regression: Regression, workers: int, stop: StopFlag) -> Scatter:

@@ -131,11 +131,13 @@ class LinearModel:
         _, residual, curvature = self._losses(self._scores(point))
         residual_norm = np.sqrt(self.weights @ residual**2)
         size = np.abs(point[:-1]).sum() + self.spread
-        # The intercept holds the means, and is one float64; but that is an error of second order.
+        # The intercept holds the means, and is one float64; at its optimum that hardly shows.
         level = np.abs(point[:-1] * self.means / self.norms).sum() + abs(point[-1] + self.y_origin)
         error = 64 * EPSILON * size
+        level_error = 4 * EPSILON * level
         first_order = error * residual_norm + 256 * EPSILON * self.objective(point, alpha)
-        return first_order + (error + 4 * EPSILON * level) ** 2 * (self.weights @ curvature)
+        first_order += level_error * abs(self.weights @ residual) * self.allowed[-1]
+        return first_order + (error + level_error) ** 2 * (self.weights @ curvature)
 
     def cosine_allowance(self, point, better, alpha):
         """What the documented cosine lets the free columns hide."""

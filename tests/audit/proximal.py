@@ -8,7 +8,7 @@ import fastsolve as fs
 from fastsolve import compiled
 from tests.audit import data
 from tests.audit.data import STORAGES, decades, pick, sometimes
-from tests.audit.frame import auditor, route
+from tests.audit.frame import SABOTAGES, Sabotage, auditor, route
 from tests.audit.linear_model import COSINE, EPSILON, LinearModel, extended
 from tests.audit.regression import draw, draw_penalty, is_separable
 
@@ -35,9 +35,8 @@ def proximal_elastic_net(rng, report):
     options = {name: drawn.get(name) for name in ("l1_ratio", "penalty_weight", "fit_intercept")}
     model = LinearModel(X, y, logistic, **options)
     alpha = draw_penalty(rng, report, model)
-    if logistic and (model.allowed & (alpha * (model.l1 + model.l2) == 0)).any():
-        if is_separable(model, alpha):
-            return  # there is no optimum to certify
+    if logistic and is_separable(model, alpha):
+        return  # there is no optimum to certify
     penalty = fs.ElasticNet(alpha, float(options["l1_ratio"]), options["penalty_weight"])
     solver, effort = draw_schedule(rng, report)
     given = STORAGES[pick(rng, list(STORAGES))](X)
@@ -230,3 +229,32 @@ def proximal_least_squares(rng, report):
     assert fit.objective - fit.gap <= optimum, f"{fit}, but {optimum} is attained"
     if fit.converged and (interface != "operator" or report.condition < 1e6):
         assert fit.objective <= optimum * (1 + (1e-3 if interface == "operator" else 2e-6))
+
+
+_TESTS = "tests/test_audit.py tests/test_certificates.py -k proximal"
+SABOTAGES |= {
+    "proximal free entries stay within reach": Sabotage(
+        "kernels/proximal/loop.py", "unit, state.test == BOUND", "unit, False", _TESTS
+    ),
+    "proximal bound forgives the rounding of y": Sabotage(
+        "kernels/proximal/loop.py", "_tangent(work, False)", "_tangent(work, True)", _TESTS
+    ),
+    "proximal ball bound ignores the radius": Sabotage(
+        "kernels/proximal/penalties.py",
+        "base - penalty.first[0] *",
+        "base - 0.5 * penalty.first[0] *",
+        _TESTS,
+    ),
+    "proximal nuclear bound takes the least force": Sabotage(
+        "solvers/penalties.py", "gradient=forces,", "gradient=0 * forces + forces.min(),", _TESTS
+    ),
+    "proximal refinement does nothing": Sabotage(
+        "kernels/proximal/refine.py", "return 50 + iterations", "return 0 * iterations", _TESTS
+    ),
+    "proximal columns are never balanced": Sabotage(
+        "solvers/units.py", "if not scales.size:", "if not (scales := scales[:0]).size:", _TESTS
+    ),
+    "proximal takes the engine's objective as its bound": Sabotage(
+        "solvers/handover.py", "fit.objective - fit.gap", "1.001 * fit.objective", _TESTS
+    ),
+}

@@ -6,10 +6,18 @@ from scipy.sparse.linalg import aslinearoperator
 
 import fastsolve as fs
 from fastsolve import compiled
+from fastsolve.kernels.pursuit.certificate import MULTIPLIER_ROUNDS, SIMPLEX_PIVOTS
 from tests.audit import data
 from tests.audit.data import STORAGES, decades, pick, sometimes
-from tests.audit.frame import auditor
+from tests.audit.frame import SABOTAGES, Sabotage, auditor, route
 from tests.audit.linear_model import COSINE, EPSILON, LinearModel, extended
+
+_ENGINE = "fastsolve.solvers.constrained.solve_constrained"
+SIMPLEX = route("simplex", _ENGINE, lambda found, *_: found.counts[SIMPLEX_PIVOTS])
+MULTIPLIERS = route(
+    "pursuit multipliers", _ENGINE, lambda found, *_: found.counts[MULTIPLIER_ROUNDS]
+)
+SPLITTING = route("splitting", "fastsolve.solvers.constrained.minimise_norm")
 
 
 def length(vector):
@@ -90,7 +98,7 @@ def verify_equations(fit, A, y, balanced, truth, tol):
     return vertex
 
 
-@auditor(share=9, quick=150)
+@auditor(share=9, quick=150, routes=[SIMPLEX, MULTIPLIERS])
 def pursuit_equations(rng, report):
     A, y, balanced, truth = draw_equations(rng, report, 50)
     effort = (
@@ -105,7 +113,7 @@ def pursuit_equations(rng, report):
         assert abs(fit.objective - twin.objective) <= 3e-6 * fit.objective
 
 
-@auditor(share=1, quick=15)
+@auditor(share=1, quick=15, routes=[SPLITTING])
 def pursuit_operators(rng, report):
     A, y, balanced, truth = draw_equations(rng, report, 16)
     # A first-order method is not held to converging on hard data, only to telling the truth.
@@ -176,3 +184,39 @@ def pursuit_ball(rng, report):
         f"{fit}, but {best**2} is attained"
     )
     assert not fit.converged or fit.gap <= 1e-6 * fit.objective + rounding
+
+
+_TESTS = "tests/test_audit.py tests/test_certificates.py -k pursuit"
+_CERTIFICATE = "kernels/pursuit/certificate.py"
+SABOTAGES |= {
+    "pursuit bound always agrees": Sabotage(
+        _CERTIFICATE, "max(reward / force, 0.0) if", "magnitudes(x)[0] if", _TESTS
+    ),
+    "pursuit ball bound forgives the rounding of y": Sabotage(
+        _CERTIFICATE,
+        "constraint.level * force - inner",
+        "constraint.level * _largest_force(problem, gradient, noise) - inner",
+        _TESTS,
+    ),
+    "pursuit trusts cosines on lopsided rows": Sabotage(
+        _CERTIFICATE, "_LOPSIDED = 1e7", "_LOPSIDED = 1e300", _TESTS
+    ),
+    "pursuit rows are never balanced": Sabotage(
+        "kernels/pursuit/rows.py", "_BALANCED = 32.0", "_BALANCED = 1e300", _TESTS
+    ),
+    "pursuit simplex always gives up": Sabotage(
+        "kernels/pursuit/simplex.py", "range(_MOST_ROUNDS)", "range(0)", _TESTS
+    ),
+    "pursuit multipliers always give up": Sabotage(
+        "kernels/pursuit/multipliers.py", "found.error < best.error", "found.error < 0.0", _TESTS
+    ),
+    "pursuit gap is finite when infeasible": Sabotage(
+        "kernels/pursuit/solve.py", "if feasible else math.inf", "if feasible else 0.0", _TESTS
+    ),
+    "pursuit splitting bound is not scaled": Sabotage(
+        "solvers/splitting.py", "reward / force if force", "reward if force", _TESTS
+    ),
+    "pursuit splitting rows are never balanced": Sabotage(
+        "solvers/splitting.py", "if sigma == 0 and not operator.frame_bound", "if False", _TESTS
+    ),
+}

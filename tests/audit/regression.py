@@ -5,14 +5,22 @@ from scipy import optimize
 
 import fastsolve as fs
 from fastsolve import compiled
+from fastsolve.kernels.lasso.solutions import SKETCHED
 from tests.audit import data
 from tests.audit.data import STORAGES, decades, pick, sometimes
-from tests.audit.frame import auditor, route
+from tests.audit.frame import SABOTAGES, Sabotage, auditor, route
 from tests.audit.linear_model import LinearModel
 
 DIRECT = route("direct", "fastsolve.solvers.routes.solve_one")
 DENSE_GRAM = route("dense Gram", "fastsolve.solvers.tall.scatter_about_origin")
 SPARSE_GRAM = route("sparse Gram", "fastsolve.solvers.tall.sparse_scatter")
+GRAM_REFUSED = route("Gram, then X itself", "fastsolve.solvers.tall.joined")
+SKETCH = route(
+    "16-bit screening",
+    "fastsolve.solvers.regression.solve_path",
+    lambda found, *_: found.report[:, SKETCHED].any(),
+)
+OUTLIERS = route("logistic outliers", "fastsolve.solvers.logistic_engine._solve_around_outliers")
 PROJECTION = route("batch projection", "fastsolve.solvers.lasso_batch._Projection")
 SMOOTH = route(
     "smooth logistic", "fastsolve.solvers.smooth_logistic.solve", lambda found, *_: bool(found)
@@ -101,7 +109,7 @@ def lasso_small(rng, report):
     one_lasso(rng, report, rng.integers(1, 80), rng.integers(1, 60), pick(rng, [1, 1, 0.3]))
 
 
-@auditor(share=4, quick=60, routes=[DENSE_GRAM])
+@auditor(share=4, quick=60, routes=[DENSE_GRAM, GRAM_REFUSED])
 def lasso_tall(rng, report):
     p = rng.integers(3, 14)
     one_lasso(rng, report, 50_000 // p + rng.integers(1, 2000), p, storage=pick(rng, "CF"))
@@ -113,7 +121,7 @@ def lasso_tall_sparse(rng, report):
     one_path(rng, report, X, y, options, 30, decades(rng, -8, -2), "csc")
 
 
-@auditor(share=2, quick=30)
+@auditor(share=2, quick=30, routes=[SKETCH])
 def lasso_wide(rng, report):
     X, y, options = draw(rng, report, rng.integers(34, 50), rng.integers(3000, 3500))
     options["l1_ratio"] = 1  # the search for a better point cannot afford thousands of nonzeros
@@ -150,6 +158,8 @@ def lasso_compiled(rng, report):
 def is_separable(model, alpha):
     """Whether the free columns can raise some margins and lower none, by linear programming."""
     free = model.allowed & (alpha * (model.l1 + model.l2) == 0)
+    if not free.any():
+        return False
     columns = model.A[:, free]
     if model.allowed[-1]:
         columns[:, :-1] -= np.median(columns[:, :-1], axis=0)
@@ -174,7 +184,7 @@ def one_logistic(rng, report, X, y, options, alpha=None):
         model.verify(fit, alpha, effort["tol"], report)
 
 
-@auditor(share=10, quick=200)
+@auditor(share=10, quick=200, routes=[OUTLIERS])
 def logistic_small(rng, report):
     n, p = rng.integers(10, 200), rng.integers(1, 25)
     one_logistic(rng, report, *draw(rng, report, n, p, pick(rng, [1, 1, 0.3]), logistic=True))
@@ -230,3 +240,57 @@ def regression_invariances(rng, report):
         assert fit.objective + 2 * model.rounding(point, alpha) + fit.gap >= (
             fits[0].objective - fits[0].gap
         )
+
+
+_LASSO = "tests/test_audit.py tests/test_certificates.py -k lasso"
+_LOGISTIC = "tests/test_audit.py tests/test_certificates.py -k logistic"
+SABOTAGES |= {
+    "lasso gap is zero": Sabotage(
+        "kernels/lasso/loss.py", "objective, found.gap, found", "objective, 0.0, found", _LASSO
+    ),
+    "lasso ignores the outside columns": Sabotage(
+        "kernels/lasso/screening.py", "store(out, 0, ratios)", "store(out, 0, splat(1.0))", _LASSO
+    ),
+    "lasso sketch has no rounding margin": Sabotage(
+        "kernels/lasso/sketch.py", "1.01 * slack * (2.0 + slack)", "0.0", _LASSO
+    ),
+    "lasso sketch is never used": Sabotage(
+        "kernels/lasso/sketch.py", "(suits and affordable)", "0", _LASSO
+    ),
+    "lasso screens huge means uncentred": Sabotage(
+        "kernels/lasso/verification.py", "if problem.has_huge_means:", "if False:", _LASSO
+    ),
+    "lasso sparse moments cancel": Sabotage(
+        "kernels/design.py", "first * first > 0.9 * second", "second < 0.0", _LASSO
+    ),
+    "lasso Gram rounding is free": Sabotage(
+        "solvers/tall.py", "charge, allowed = error**2", "charge, allowed = 0 * error", _LASSO
+    ),
+    "lasso Gram is trusted when singular": Sabotage(
+        "solvers/tall.py", "if not self.well_conditioned:", "if False:", _LASSO
+    ),
+    "lasso Gram keeps its first origin": Sabotage(
+        "solvers/tall.py", "range(_MOST_ORIGINS)", "range(0)", _LASSO
+    ),
+    "lasso Gram always gives up": Sabotage(
+        "solvers/tall.py", "if trusted.all():", "if (trusted := trusted & False).all():", _LASSO
+    ),
+    "lasso projection drops the residual": Sabotage(
+        "solvers/lasso_batch.py", "[inside, outside]", "[inside, 0 * outside]", _LASSO
+    ),
+    "logistic gap is zero": Sabotage(
+        "kernels/logistic/path.py",
+        "Progress(objective, gap,",
+        "Progress(objective, 0.0,",
+        _LOGISTIC,
+    ),
+    "logistic smooth solver always gives up": Sabotage(
+        "solvers/smooth_logistic.py", "if orthogonal and gap <= tol * value", "if False", _LOGISTIC
+    ),
+    "logistic smooth solver skips orthogonality": Sabotage(
+        "solvers/smooth_logistic.py", "<= ORTHOGONAL * norm", "<= 1e9 * norm", _LOGISTIC
+    ),
+    "logistic outliers are always left out": Sabotage(
+        "solvers/logistic_engine.py", "if far.all():", "if True:", _LOGISTIC
+    ),
+}

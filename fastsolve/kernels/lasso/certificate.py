@@ -80,7 +80,8 @@ def penalty_terms(
         size += abs(w)
         penalty += abs(w) * (threshold + 0.5 * ridge * abs(w))
         inner += w * g
-        conjugate += excess * (excess / (2.0 * ridge + _TINY))
+        paid = where_positive(excess, force - threshold, excess)  # past the limit, none is forgiven
+        conjugate += paid * (paid / (2.0 * ridge + _TINY))
         ratio = max(ratio, force / limit)
         imbalance = abs(where_positive(w, g - threshold, g + threshold) - ridge * w)
         violation = max(violation, where_positive(abs(w), imbalance, excess))

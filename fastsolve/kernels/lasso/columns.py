@@ -226,18 +226,11 @@ def _gather_sparse(problem: Problem, features: Ints, first: int, columns: Column
 
 
 @jit("allocating")
-def no_columns(sparse: bool, centred: bool, root_weights: Floats) -> Columns:
-    none, length = root_weights[:0], root_weights.size - LANES
-    return Columns(
-        sparse,
-        centred,
-        length,
-        none,
-        np.empty(0, np.int64),
-        np.empty(0, np.uint32),
-        none,
-        root_weights,
-    )
+def no_columns(sparse: bool, centred: bool, root_weights: Floats, memory: Floats) -> Columns:
+    """An empty set, which will keep its first columns in `memory`."""
+    rows = np.empty(memory.size * sparse, np.uint32)
+    length, starts = root_weights.size - LANES, np.empty(0, np.int64)
+    return Columns(sparse, centred, length, memory, starts, rows, memory[:0], root_weights)
 
 
 @jit("step")
@@ -256,7 +249,7 @@ def with_layout(old: Columns, starts: Ints, entries_of_x: int) -> Columns:
     """Unfilled columns at `starts`, in the memory of `old` if that is enough."""
     values, rows = old.values, old.rows
     if starts[-1] > values.size:
-        values = aligned(max(starts[-1], min(max(8 * starts[-1], 1 << 20), entries_of_x)))
+        values = aligned(max(starts[-1], min(8 * starts[-1], entries_of_x)))
         rows = np.empty(values.size * old.sparse, np.uint32)
     means = zeros(starts.size) if old.sparse else old.means
     return Columns(

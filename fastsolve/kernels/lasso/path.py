@@ -36,7 +36,7 @@ from fastsolve.kernels.lasso.loss import (
 from fastsolve.kernels.lasso.planning import REACH, STATE, Job, plan_round
 from fastsolve.kernels.lasso.problem import INVERSE_NORM, Problem
 from fastsolve.kernels.lasso.restricted import NEEDS_ROOM, STALLED, Allowance
-from fastsolve.kernels.lasso.screening import Screen, empty_screen, start_screen
+from fastsolve.kernels.lasso.screening import Screen, empty_screen, screen_size, start_screen
 from fastsolve.kernels.lasso.selection import assign_slots, shortlist
 from fastsolve.kernels.lasso.sketch import sketch_size, try_sketch
 from fastsolve.kernels.lasso.solutions import (
@@ -44,6 +44,7 @@ from fastsolve.kernels.lasso.solutions import (
     GAP,
     N_ITER,
     OBJECTIVE,
+    SKETCHED,
     Solutions,
     no_solutions,
     record,
@@ -77,11 +78,12 @@ from fastsolve.kernels.lasso.working_set import (
 )
 from fastsolve.kernels.products import add_multiple, dot
 from fastsolve.kernels.stop import stop_requested
-from fastsolve.kernels.vectors import copy, fill, zeros
+from fastsolve.kernels.vectors import aligned, copy, fill, zeros
 
 _LOOSE = 0.1  # the tolerance at a penalty that only leads the way to a requested one
 _MOST_STALLS = 4  # failed checks that no outside column explains, before giving up on a penalty
 _UNASKED_FACTOR = 768  # columns that the factor has room for without asking
+_FIRST_COLUMNS = 3 << 19  # values that the working set's columns have room for at first
 
 
 @jit("step")
@@ -197,7 +199,10 @@ def _run_round(
     check_round(problem, columns, ws, screen, job.duals, job.lanes, last_lane, alone, sketched)
     state.earlier, state.checked = state.checked, state.horizon
     if not state.leading:
+        first = state.done
         _record_round(loss, problem, ws, job, out)
+        for row in range(first, state.done):
+            out.report[row, SKETCHED] = sketched
     elif job.lanes[OUTSIDE, last_lane] > 1.0:
         state.approach = REACH
     elif state.history.turnover < 8:
@@ -270,12 +275,15 @@ def follow_path(
     All memory is allocated here, so that no step below pays for counting references to it.
     """
     design, out, warm = problem.design, no_solutions(alphas.size), init.size > 0
-    columns, factor = (
-        no_columns(design.layout == SPARSE, problem.centred, problem.root_weights),
-        empty_factor(0),
-    )
+    # An allocator keeps one block for the next solve, where it would hand several back to the
+    # system, and every page of them would have to be faulted in again.
+    p = problem.table.shape[1]
+    split = padded(screen_size(p) + sketch_size(problem, alphas.size))
+    block = aligned(split + min(design.values.size + 4 * p, _FIRST_COLUMNS))
+    screen, factor = empty_screen(p, block[:split]), empty_factor(0)
+    is_sparse = design.layout == SPARSE
+    columns = no_columns(is_sparse, problem.centred, problem.root_weights, block[split:])
     n = columns.length
-    screen = empty_screen(problem.table.shape[1], sketch_size(problem, alphas.size))
     vectors = zeros(3 * (n + LANES)).reshape((3, n + LANES))
     ws = working_set(0, vectors, zeros(LANES * max(n, padded(design.n_rows))))
     job = Job(

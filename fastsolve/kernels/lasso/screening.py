@@ -19,7 +19,6 @@ from fastsolve.kernels.lanes import (
 )
 from fastsolve.kernels.lasso.certificate import pull
 from fastsolve.kernels.lasso.problem import CORRELATION, INVERSE_NORM, L1, Problem
-from fastsolve.kernels.vectors import aligned
 
 
 class Screen(NamedTuple):
@@ -33,10 +32,14 @@ class Screen(NamedTuple):
     sketch: Floats  # room for a 16-bit copy of A, or empty
 
 
+@jit("inline")
+def screen_size(p: int) -> int:
+    return (3 + LANES) * p
+
+
 @jit("allocating")
-def empty_screen(p: int, sketch_size: int) -> Screen:
-    """`p` is padded."""
-    memory = aligned((3 + LANES) * p + sketch_size)
+def empty_screen(p: int, memory: Floats) -> Screen:
+    """`p` is padded. What `memory` has beyond `screen_size` is room for the sketch."""
     return Screen(
         np.empty(p, np.int64),
         memory[:p],

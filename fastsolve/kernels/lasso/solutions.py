@@ -11,8 +11,8 @@ from fastsolve.kernels.lasso.problem import Problem
 from fastsolve.kernels.lasso.working_set import BY_FEATURE, WorkingSet
 from fastsolve.kernels.vectors import zeros
 
-# Columns of `Solutions.report`.
-INTERCEPT, OBJECTIVE, GAP, N_ITER, CONVERGED = range(5)
+# Columns of `Solutions.report`. SKETCHED says that the certificate read the 16-bit copy of X.
+INTERCEPT, OBJECTIVE, GAP, N_ITER, CONVERGED, SKETCHED = range(6)
 
 
 class Solutions(NamedTuple):
@@ -29,7 +29,7 @@ def no_solutions(count: int) -> Solutions:
     starts = np.empty(count + 1, np.int64)
     starts[0] = 0
     return Solutions(
-        starts, np.empty(0, np.int64), zeros(0), zeros(5 * count)[: 5 * count].reshape((count, 5))
+        starts, np.empty(0, np.int64), zeros(0), zeros(6 * count)[: 6 * count].reshape((count, 6))
     )
 
 

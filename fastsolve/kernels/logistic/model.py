@@ -34,7 +34,7 @@ from fastsolve.kernels.vectors import aligned, zeros
 # WRONG.
 SIGN, WEIGHT, MARGIN, WRONG, DIRECTION, DUAL, TILT, ROOT = range(8)
 ROW_COUNT = 8
-_LEAST_BEND = 0.003  # times WRONG; keeps a badly misclassified row from asking for a huge step
+_LEAST_BEND, _FAR_BEND = 0.003, 0.1
 
 STATE = np.dtype(
     [
@@ -82,8 +82,14 @@ def _for_working_set(loss: Logistic, columns: Columns, ws: WorkingSet) -> Logist
 
 
 @jit("inline")
-def _bend(wrong: Lanes) -> Lanes:
-    return wrong * max(1.0 - wrong, _LEAST_BEND)
+def _bend(rows: Floats, i: int) -> Lanes:
+    """The curvature, with a floor that keeps a misclassified row from asking for a huge step.
+
+    The floor falls with the margin, or a row that is very far off would hold the fit still.
+    """
+    wrong = load(rows[WRONG], i)
+    floor = min(_FAR_BEND / abs(load(rows[MARGIN], i)), _LEAST_BEND)
+    return wrong * max(1.0 - wrong, floor)
 
 
 @jit("step")
@@ -122,7 +128,7 @@ def evaluate(rows: Floats, length: float) -> tuple[float, float]:
 def mean_bend(rows: Floats) -> float:
     mass = splat(0.0)
     for i in range(0, rows.shape[1], LANES):
-        mass += load(rows[WEIGHT], i) * _bend(load(rows[WRONG], i))
+        mass += load(rows[WEIGHT], i) * _bend(rows, i)
     return float(total(mass))
 
 
@@ -131,7 +137,7 @@ def take_curvatures(loss: Logistic, roots: Floats) -> None:
     rows, state = loss.rows, loss.state[0]
     state.mass, state.extra_steps, state.built = mean_bend(rows), 0.0, False
     for i in range(0, rows.shape[1], LANES):
-        tilt = math.sqrt(_bend(load(rows[WRONG], i)) / state.mass)
+        tilt = math.sqrt(_bend(rows, i) / state.mass)
         store(rows[TILT], i, tilt)
         store(rows[ROOT], i, tilt * load(roots, i))
 

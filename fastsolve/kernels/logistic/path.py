@@ -114,7 +114,7 @@ def solve_logistic_path(
     lanes = zeros(2 * LANES).reshape((2, LANES))
     for lane in range(LANES):
         lanes[0, lane] = -1.0
-    columns = no_columns(problem.design.layout == SPARSE, problem.centred, roots)
+    columns = no_columns(problem.design.layout == SPARSE, problem.centred, roots, roots[:0])
     ws = working_set(0, zeros(3 * size).reshape((3, size)), zeros(0))
     loss, state = Logistic(rows, lanes, states, columns, zeros(0), ws), states[0]
     state.overlap = overlap

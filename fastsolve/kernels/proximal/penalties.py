@@ -164,7 +164,7 @@ def _lower_bound(penalty: Penalty, tangent: Tangent) -> float:
         force = where_positive(counted, abs(g) - tangent.noise / (reach + _TINY), zero)
         far = splat(_UNBOUNDED) if tangent.strict else abs(load_first(x, i, x.size - i)) + reach
         if penalty.kind == BALL:
-            top = max(top, force)
+            top = max(top, where_positive(force, abs(g), zero) if tangent.strict else force)
         elif penalty.kind == BOX:
             edge = where_positive(g, second, 0.0 - first)
             edge = where_positive(math.inf - edge, edge, far)

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastsolve.arrays import Floats, StopFlag
+from fastsolve.arrays import Floats, Ints, StopFlag
 from fastsolve.kernels.design import Design
 from fastsolve.kernels.jit import jit
 from fastsolve.kernels.lasso.path import solve_path
@@ -24,6 +24,7 @@ from fastsolve.kernels.pursuit.rows import count_above, row_lengths
 from fastsolve.kernels.vectors import blend, inner, length, magnitudes
 
 RESIDUAL_BOUND, L1_BOUND = range(2)
+SIMPLEX_PIVOTS, MULTIPLIER_ROUNDS = range(2)
 
 ROUNDING = 1e-14
 EXACT = 1e-10  # a relative gap or a cosine this small counts as an exact finish
@@ -45,6 +46,7 @@ class Task(NamedTuple):
     constraint: Constraint
     max_iter: int
     stop: StopFlag
+    counts: Ints  # of SIMPLEX_PIVOTS and MULTIPLIER_ROUNDS so far
 
 
 class Candidate(NamedTuple):

@@ -11,7 +11,14 @@ from fastsolve.kernels.jit import jit
 from fastsolve.kernels.lasso.path import solve_path
 from fastsolve.kernels.lasso.problem import plain_model, prepare
 from fastsolve.kernels.lasso.solutions import GAP, N_ITER, OBJECTIVE, expand
-from fastsolve.kernels.pursuit.certificate import EXACT, Candidate, Task, find_residual, scored
+from fastsolve.kernels.pursuit.certificate import (
+    EXACT,
+    MULTIPLIER_ROUNDS,
+    Candidate,
+    Task,
+    find_residual,
+    scored,
+)
 from fastsolve.kernels.stop import stop_requested
 from fastsolve.kernels.vectors import blend, inner, length
 
@@ -45,4 +52,5 @@ def method_of_multipliers(
         if found.error < best.error:
             best = found
         alpha *= _SHRINK
+        task.counts[MULTIPLIER_ROUNDS] += 1
     return best, iterations

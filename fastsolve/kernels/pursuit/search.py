@@ -19,6 +19,7 @@ from fastsolve.kernels.pursuit.certificate import (
     EXACT,
     L1_BOUND,
     ROUNDING,
+    SIMPLEX_PIVOTS,
     Candidate,
     Task,
     certify,
@@ -129,6 +130,7 @@ def search_path(task: Task, best: Candidate) -> tuple[Candidate, int, bool]:
             found, pivots = _vertex(task, reached)
             most, iterations = p, iterations + pivots
             if found.error <= min(constraint.tol, 1e-8):
+                task.counts[SIMPLEX_PIVOTS] += pivots
                 return found, iterations, False
             continue
         found = _candidate(task, alphas, pair)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastsolve.arrays import Floats, StopFlag
+from fastsolve.arrays import Floats, Ints, StopFlag
 from fastsolve.kernels.design import Design
 from fastsolve.kernels.jit import jit
 from fastsolve.kernels.lasso.path import solve_path
@@ -33,6 +33,7 @@ class Answer(NamedTuple):
     converged: bool
     violation: float  # of the constraint, relative to ‖y‖
     smallest_residual: float  # that any x has, if none meets the constraint; otherwise NaN
+    counts: Ints  # as in `Task`
 
 
 @jit("allocating")
@@ -56,7 +57,7 @@ def _best_candidate(task: Task) -> tuple[Candidate, int]:
 @jit("allocating")
 def _on_target(task: Task, design: Design, y: Floats) -> Task:
     problem = prepare(design, y, y[:0], plain_model())[0]
-    return Task(problem, y, task.constraint, task.max_iter, task.stop)
+    return Task(problem, y, task.constraint, task.max_iter, task.stop, task.counts)
 
 
 @jit("allocating")
@@ -96,7 +97,7 @@ def solve_constrained(
     problem: Problem, y: Floats, constraint: Constraint, max_iter: int, stop: StopFlag
 ) -> Answer:
     """`problem` is the LASSO on A and y, with no intercept."""
-    task = Task(problem, y, constraint, max_iter, stop)
+    task = Task(problem, y, constraint, max_iter, stop, np.zeros(2, np.int64))
     design, target, rescaled = problem.design, y, False
     if constraint.kind != L1_BOUND and constraint.level == 0.0 and length(y) > 0.0:
         design, target, rescaled = with_balanced_rows(problem.design, y)
@@ -108,4 +109,6 @@ def solve_constrained(
     gap = max(best.objective - best.lower, 0.0) if feasible else math.inf
     converged = feasible and best.error <= constraint.tol
     smallest = best.misfit if best.hopeless else math.nan
-    return Answer(best.coef, best.objective, gap, n_iter, converged, best.violation, smallest)
+    return Answer(
+        best.coef, best.objective, gap, n_iter, converged, best.violation, smallest, task.counts
+    )
