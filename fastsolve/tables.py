@@ -73,15 +73,16 @@ def _column_values(column: Any, name: str) -> np.ndarray:
     values = np.asarray(column.to_numpy())
     if values.dtype.kind in "biufc":
         return values
-    values = np.where(column.is_null().to_numpy(), None, values.astype(object))
+    values = values.astype(object)
+    values[column.is_null().to_numpy()] = None
     require_numbers(values, name)
     return values.astype(complex if any(isinstance(one, complex) for one in values) else float)
 
 
 def _stored_entries(column: Any, name: str, implied: float) -> tuple[np.ndarray, np.ndarray]:
     """The rows and values of a pandas column that a sparse matrix has to store."""
-    fill = getattr(column.dtype, "fill_value", None)
-    if isinstance(fill, numbers.Real | np.bool_) and np.array_equal(fill, implied, equal_nan=True):
+    fill: Any = getattr(column.dtype, "fill_value", None)
+    if np.isscalar(fill) and (fill == implied or (fill != fill and np.isnan(implied))):
         stored = column.array.sp_values
         if stored.dtype == object:
             require_numbers(stored, name)
@@ -188,11 +189,12 @@ def positions(labels: Names, name: str, names: Names, owner: str) -> list[int] |
 def by_column(value: Any, name: str, names: Names, owner: str = "X") -> Any:
     """Put a dict's or a pandas table's entries in the order of `owner`'s column `names`."""
     if isinstance(value, Mapping):
-        if names is None or (_only_counts(names) and set(value) != set(names)):
+        if names is None:
             raise TypeError(f"{name} goes by column name, but the columns of {owner} have none")
-        order = positions(tuple(value), name, names, owner) or range(len(value))
-        entries = list(value.values())
-        return [entries[position] for position in order]
+        positions(tuple(value), name, names, owner)  # which explains a wrong name
+        if set(value) != set(names):
+            raise TypeError(f"{name} must have the names of the columns of {owner} as its keys")
+        return [value[label] for label in names]
     if _is_pandas(value) and (order := positions(tuple(value.index), name, names, owner)):
         return value.iloc[order]
     return value

@@ -11,6 +11,7 @@ import fastsolve as fs
 from bench.references.completion import shrink
 from fastsolve import compiled
 from fastsolve.kernels.lasso.path import solve_path
+from tests.audit.penalties import Ball, Bounds, Net
 from tests.helpers import ROOT, regression, run_python
 from tests.test_completion import gappy
 
@@ -80,7 +81,7 @@ def test_proximal_operators():
 
     moved, shrunk = apply(X - 1)
     for found, penalty in zip(
-        moved, (fs.L1(1), fs.ElasticNet(1, 0.3), fs.L1Ball(2), fs.Box(0)), strict=True
+        moved, (Net(1), Net(1, 0.3), Ball(2), Bounds(0, np.inf)), strict=True
     ):
         assert_allclose(found, penalty.prox(X - 1, 0.5))
     assert_allclose(shrunk, shrink(X - 1, 5), atol=1e-12)

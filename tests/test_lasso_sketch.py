@@ -9,7 +9,7 @@ from scipy import sparse
 import fastsolve as fs
 from fastsolve.kernels.lanes import LANES, padded
 from fastsolve.kernels.lasso.problem import INVERSE_NORM, L1
-from fastsolve.kernels.lasso.screening import empty_screen
+from fastsolve.kernels.lasso.screening import empty_screen, screen_size
 from fastsolve.kernels.lasso.sketch import correlate_sketch, sketch_size
 from fastsolve.solvers.regression import check_regression
 from tests.helpers import kkt_violation, regression
@@ -53,7 +53,8 @@ def products_never_hide_a_violation(seed):
     duals[:, 0] = A[:, np.argmax(inverse)]  # the largest product that there can be
     exact, l1 = A.T @ duals, problem.table[L1, :p, None]
     alphas = np.quantile(np.abs(exact) / l1, 0.99, axis=0)
-    screen, spread = empty_screen(padded(p), sketch_size(problem, 1)), np.empty(8 * padded(n))
+    screen = empty_screen(padded(p), np.empty(screen_size(padded(p)) + sketch_size(problem, 1)))
+    spread = np.empty(8 * padded(n))
     screen.slots[:] = -1
     correlate_sketch(problem, screen, duals.ravel(), alphas, spread, False)
     found = screen.products.reshape(-1, LANES)[:p] * inverse

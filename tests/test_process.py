@@ -108,7 +108,9 @@ print(before, peak())"""
 @pytest.mark.parametrize("shape", [(500, 40_000), (100_000, 200)])
 def test_dense_solves_need_less_than_a_copy_of_x(shape):
     setup = f"X = rng.standard_normal({shape}); y = X[:, :50].sum(1)"
-    before, after = peak_megabytes(setup, "fs.lasso_cv(X, y, 20, standardize=True, workers=2).best")
+    before, after = peak_megabytes(
+        setup, "fs.lasso_cv(X, y, 20, eps=1e-3, standardize=True, workers=2).best"
+    )
     assert after - before < 0.6 * 8e-6 * shape[0] * shape[1]
 
 

@@ -2,25 +2,26 @@ import numpy as np
 import pytest
 from hypothesis import given, settings, strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy import optimize, sparse, special
+from scipy import optimize, sparse
 from scipy.sparse.linalg import LinearOperator, aslinearoperator
 
 import fastsolve as fs
+from tests.audit.penalties import Ball, Bounds, Groups, Net, Spectrum, loss_and_pull
 from tests.helpers import STORAGES, regression
 
 FORMS = STORAGES | {"operator": aslinearoperator}
 GROUPS, WEIGHTS = np.arange(12) // 3, np.r_[0, np.inf, np.linspace(0.5, 2, 10)]
 PENALTIES = {
-    "l1": fs.L1(0.05),
-    "weighted": fs.L1(0.05, WEIGHTS),
-    "net": fs.ElasticNet(0.1, 0.3),
-    "ridge": fs.ElasticNet(0.1, 0),
-    "group": fs.GroupL1(0.1, GROUPS),
-    "ball": fs.L1Ball(1.5),
-    "nuclear": fs.Nuclear(0.1, (3, 4)),
-    "box": fs.Box(-0.2, 0.3),
-    "orthant": fs.Box(0),
-    "none": None,
+    "l1": Net(0.05),
+    "weighted": Net(0.05, weights=WEIGHTS),
+    "net": Net(0.1, 0.3),
+    "ridge": Net(0.1, 0),
+    "group": Groups(0.1, GROUPS, np.ones(4)),
+    "ball": Ball(1.5),
+    "nuclear": Spectrum(0.1, (3, 4)),
+    "box": Bounds(-0.2, 0.3),
+    "orthant": Bounds(0, np.inf),
+    "none": Net(0.0),
 }
 
 
@@ -34,21 +35,6 @@ class Quartic:
         )
 
 
-def loss_and_gradient(name, scores, y):
-    if name == "squared":
-        return np.sum(np.abs(scores - y) ** 2) / 2 / len(y), (scores - y) / len(y)
-    if name == "multinomial":
-        logs = special.log_softmax(scores, axis=1)
-        return -logs[np.arange(len(y)), y].mean(), (np.exp(logs) - np.eye(3)[y]) / len(y)
-    sign = 2 * y - 1
-    if name == "logistic":
-        return np.logaddexp(0, -sign * scores).mean(), -sign * special.expit(-sign * scores) / len(
-            y
-        )
-    slack = np.maximum(1 - sign * scores, 0)
-    return np.mean(slack**2), -2 * sign * slack / len(y)
-
-
 def target(name, y):
     noisy = y + y.std() * np.random.default_rng(5).standard_normal(y.size)
     cuts = {"squared": None, "multinomial": [1 / 3, 2 / 3]}.get(name, [0.4])
@@ -59,33 +45,28 @@ def target(name, y):
 @pytest.mark.parametrize("name", PENALTIES)
 def test_every_loss_and_penalty_reaches_a_fixed_point(loss, name):
     (A, y), penalty = regression(90, 12), PENALTIES[name]
-    penalty = fs.Nuclear(0.1) if (loss, name) == ("multinomial", "nuclear") else penalty
+    penalty = Spectrum(0.1, (12, 3)) if (loss, name) == ("multinomial", "nuclear") else penalty
     y, tight = target(loss, y), {"loss": loss, "fit_intercept": True}
-    best, penalty = fs.fista(A, y, penalty, tol=1e-12, **tight), penalty or fs.L1(0)
-    value, slope = loss_and_gradient(loss, A @ best.coef + best.intercept, y)
+    best = fs.fista(A, y, penalty.ours, tol=1e-12, **tight)
+    value, pull = loss_and_pull(loss, A @ best.coef + best.intercept, y)
     assert best.objective == pytest.approx(value + penalty.value(best.coef), rel=1e-11)
-    assert_allclose(slope.sum(axis=0), 0, atol=1e-10)
-    assert_allclose(penalty.prox(best.coef - A.T @ slope, 1.0), best.coef, atol=1e-6)  # √tol
+    assert_allclose(pull.sum(axis=0), 0, atol=1e-10)
+    assert_allclose(penalty.prox(best.coef + A.T @ pull, 1.0), best.coef, atol=1e-6)  # √tol
     for form in FORMS.values():
         for solver in (fs.fista, fs.ista):
-            fit = solver(form(A), y, penalty, **tight)
+            fit = solver(form(A), y, penalty.ours, **tight)
             assert fit.converged and fit.objective - fit.gap <= best.objective * (1 + 1e-11)
             assert fit.objective <= best.objective * (1 + 1e-6)
 
 
-@pytest.mark.parametrize("name", [name for name in PENALTIES if PENALTIES[name]])
+@pytest.mark.parametrize("name", PENALTIES)
 @given(seed=st.integers(0, 10**6), step=st.floats(0.01, 30))
 @settings(max_examples=10)
-def test_a_prox_beats_every_other_point(name, seed, step):
-    penalty, rng = PENALTIES[name], np.random.default_rng(seed)
-    x = rng.standard_normal(12)
+def test_a_prox_follows_its_definition(name, seed, step):
+    penalty, x = PENALTIES[name], np.random.default_rng(seed).standard_normal(12)
     nearest = penalty.prox(x, step)
-    for scale in (1e-3, 1):
-        other = penalty.prox(x + scale * rng.standard_normal(12), step)
-        assert (
-            step * (penalty.value(other) - penalty.value(nearest))
-            >= (x - nearest) @ (other - nearest) - 1e-10
-        )
+    assert_allclose(penalty.ours.prox(x, step), nearest, atol=1e-13)
+    assert penalty.ours.value(nearest) == pytest.approx(penalty.value(nearest), abs=1e-13)
 
 
 def test_values_follow_their_formulas():
@@ -189,10 +170,11 @@ def test_units_change_nothing(form, unit):
         assert fit.n_iter < 1.5 * plain.n_iter
 
 
-def test_a_free_column_in_tiny_units_is_no_false_success():
+def test_a_free_column_in_tiny_units_is_no_false_success_with_a_step_that_hides_it():
     A, y = regression(50, 3)
     with pytest.warns(fs.ConvergenceWarning):
-        assert not fs.fista(A * [1, 1, 1e-9], y, max_iter=2000).converged
+        fit = fs.fista(A * [1, 1, 1e-9], y > y.mean(), loss="logistic", step=0.1, max_iter=2000)
+    assert fit.gap == fit.objective
 
 
 @pytest.mark.parametrize("form", FORMS)

@@ -89,7 +89,7 @@ def restate_matrix(
     shifts = np.where(np.abs(means) > HUGE_MEAN * lengths, means, 0.0)
     design = problem.design
     if scales.size or shifts.any():
-        factors = (inverse > 0) * (scales if scales.size else 1.0)
+        factors: Any = (inverse > 0) * (scales if scales.size else 1.0)
         A = _transformed(A, shifts, factors)
         design = design_of(A)
     return Restated(A, design, penalty, _inverse(lengths, scales), scales, shifts)

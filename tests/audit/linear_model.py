@@ -2,7 +2,7 @@
 better point than the one returned."""
 
 import numpy as np
-from scipy import special
+from scipy import optimize, special
 
 from tests.audit.data import condition_number
 
@@ -174,3 +174,11 @@ class LinearModel:
         else:
             report.condition = max(report.condition, self.condition(better, alpha))
         return best + slack
+
+
+def separates(signed_rows):
+    """Whether some direction raises a margin and lowers none.
+
+    By Stiemke's theorem, one does unless the rows balance under some positive weights.
+    """
+    return optimize.nnls(signed_rows.T, -signed_rows.sum(axis=0))[1] > 1e-9

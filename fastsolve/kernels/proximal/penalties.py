@@ -152,7 +152,7 @@ def _lower_bound(penalty: Penalty, tangent: Tangent) -> float:
         gradient, x = penalty.scratch[0], penalty.scratch[1]
         group_norms(penalty.groups, tangent.gradient, gradient)
         group_norms(penalty.groups, tangent.x, x)
-    top = smooth = kinked = zero = splat(0.0)
+    top = smooth = kinked = forgiven = zero = splat(0.0)
     for i in range(0, x.size, LANES):
         g, first, second = (
             load_first(gradient, i, x.size - i),
@@ -161,10 +161,14 @@ def _lower_bound(penalty: Penalty, tangent: Tangent) -> float:
         )
         reach = _at(tangent.reach, i)
         counted = abs(g) * reach - tangent.orthogonal
-        force = where_positive(counted, abs(g) - tangent.noise / (reach + _TINY), zero)
-        far = splat(_UNBOUNDED) if tangent.strict else abs(load_first(x, i, x.size - i)) + reach
+        discounted = max(abs(g) - tangent.noise / (reach + _TINY), 0.0)
+        force = where_positive(counted, discounted, zero)
+        near = abs(load_first(x, i, x.size - i)) + reach
+        far = splat(_UNBOUNDED) if tangent.strict else near
+        # Where one row dwarfs the rest, even a gradient that passes for zero may be a real one.
+        forgiven += (discounted - force) * near
         if penalty.kind == BALL:
-            top = max(top, where_positive(force, abs(g), zero) if tangent.strict else force)
+            top = max(top, force)
         elif penalty.kind == BOX:
             edge = where_positive(g, second, 0.0 - first)
             edge = where_positive(math.inf - edge, edge, far)
@@ -176,10 +180,10 @@ def _lower_bound(penalty: Penalty, tangent: Tangent) -> float:
             kinked += where_positive(first, conjugate, zero)
             smooth += where_positive(first, zero, where_positive(second, conjugate, force * far))
     if penalty.kind == BALL:
-        return float(max(0.0, tangent.base - penalty.first[0] * largest(top)))
+        return float(max(0.0, tangent.base - penalty.first[0] * largest(top) - total(forgiven)))
     # Either shrink the tangent until the L1 term outweighs it, or pay the ridge term's conjugate.
     best = max(tangent.base / max(largest(top), 1.0), tangent.base - total(kinked))
-    return float(max(0.0, best - total(smooth)))
+    return float(max(0.0, best - total(smooth + forgiven)))
 
 
 @jit("entry")

@@ -169,7 +169,9 @@ def certify(task: Task, x: Floats, alpha: float, slope: Floats) -> Candidate:
     longest = 0.0
     for j in range(x.size):
         longest = max(longest, column_length(problem, j))
-    blurred = alpha > 0.0 and noise * longest > 0.01 * constraint.tol * force
+    # How much of the gap the rounding of the residual could account for.
+    sensitivity = 2.0 * constraint.level if constraint.kind == L1_BOUND else found.objective / force
+    blurred = alpha > 0.0 and found.objective - lower < sensitivity * noise * longest
     unreachable = alpha == 0.0 and least_squares and misfit > noise
     if found.error > constraint.tol and (blurred or unreachable):
         return _with_engines_bound(task, found, longest)
