@@ -9,6 +9,7 @@ from scipy import optimize, special
 
 import fastsolve as fs
 from bench.references.regression import LogisticNet, logistic_objectives
+from tests.audit.linear_model import separates
 from tests.helpers import STORAGES, regression
 
 
@@ -144,7 +145,7 @@ def test_weights_act_as_repeated_rows_and_free_columns_set_the_grid():
     assert np.abs(weighted.coefs[0, 1:]).max() < 1e-7 < np.abs(weighted.coefs[1, 1:]).max()
 
 
-def separation_agrees_with_a_linear_programme(seed):
+def separation_agrees_with_stiemkes_theorem(seed):
     rng = np.random.default_rng(seed)
     n = rng.integers(6, 80)
     X, y = classes(
@@ -153,7 +154,7 @@ def separation_agrees_with_a_linear_programme(seed):
     X = X.round() if rng.random() < 0.5 else X
     signed = np.column_stack([X, np.ones(n)]) * (2 * y[:, None] - 1)
     storage = STORAGES[rng.choice(list(STORAGES))]
-    if optimize.linprog(-signed.sum(0), -signed, np.zeros(n), bounds=(-1, 1)).fun < -1e-7:
+    if separates(signed):
         with pytest.raises(ValueError, match="separable"):
             fs.logistic(storage(X), y, 0)
     else:
@@ -161,13 +162,13 @@ def separation_agrees_with_a_linear_programme(seed):
 
 
 test_separation = settings(max_examples=60)(
-    given(st.integers(0, 10**6))(separation_agrees_with_a_linear_programme)
+    given(st.integers(0, 10**6))(separation_agrees_with_stiemkes_theorem)
 )
 
 
 @pytest.mark.parametrize("seed", [1041, 1238, 1703])
 def test_classes_that_are_only_just_separable(seed):
-    separation_agrees_with_a_linear_programme(seed)
+    separation_agrees_with_stiemkes_theorem(seed)
 
 
 def test_separable_classes_are_fine_with_any_penalty():

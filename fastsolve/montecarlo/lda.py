@@ -119,7 +119,7 @@ def lda_error(
     seed : int, optional
         One seed gives the same numbers for any `workers`, and more trials extend fewer.
     workers : int, optional
-        Threads; by default Numba's thread count.
+        Threads; by default one for each core that may be used.
     keep_samples : bool
         Whether the result holds each trial's error.
 

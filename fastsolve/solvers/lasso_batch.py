@@ -139,7 +139,7 @@ def lasso_batch(
         One design (n, p) with `Y` of shape (n, B), or a stack (B, n, p) with `Y` of shape (B, n).
     alpha : float or (B,) array
     workers : int, optional
-        Threads; by default Numba's thread count. It never changes the result.
+        Threads; by default one for each core that may be used. It never changes the result.
     sample_weight : (n,) array, or (B, n) with a stack
     init : (p,) or (B, p) array
 

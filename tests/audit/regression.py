@@ -1,7 +1,6 @@
 """The audit of `lasso`, `logistic`, their paths and batches."""
 
 import numpy as np
-from scipy import optimize
 
 import fastsolve as fs
 from fastsolve import compiled
@@ -9,7 +8,7 @@ from fastsolve.kernels.lasso.solutions import SKETCHED
 from tests.audit import data
 from tests.audit.data import STORAGES, decades, pick, sometimes
 from tests.audit.frame import SABOTAGES, Sabotage, auditor, route
-from tests.audit.linear_model import LinearModel
+from tests.audit.linear_model import LinearModel, separates
 
 DIRECT = route("direct", "fastsolve.solvers.routes.solve_one")
 DENSE_GRAM = route("dense Gram", "fastsolve.solvers.tall.scatter_about_origin")
@@ -156,7 +155,7 @@ def lasso_compiled(rng, report):
 
 
 def is_separable(model, alpha):
-    """Whether the free columns can raise some margins and lower none, by linear programming."""
+    """Whether the free columns can raise some margins and lower none."""
     free = model.allowed & (alpha * (model.l1 + model.l2) == 0)
     if not free.any():
         return False
@@ -167,10 +166,7 @@ def is_separable(model, alpha):
     rows = (2 * model.y[:, None] - 1) * columns / sizes
     rows = (rows / (np.abs(rows).max(axis=1, keepdims=True) + 1e-300)).astype(float)
     signed = np.append(np.full(model.l1.size - 1, model.positive), False)[free]
-    bounds = [(0 if one else -1, 1) for one in signed]
-    return (
-        optimize.linprog(-rows.sum(axis=0), -rows, np.zeros(len(rows)), bounds=bounds).fun < -1e-9
-    )
+    return separates(np.vstack([rows, np.eye(signed.size)[signed]]))
 
 
 def one_logistic(rng, report, X, y, options, alpha=None):
