@@ -150,7 +150,7 @@ def lasso_cv(
     seed : int or None
         For that shuffle.
     workers : int, optional
-        Threads, one fold each; by default one for each core that may be used. It never changes the result.
+        Threads, one fold each; by default one for each core. It never changes the result.
     eps : float, optional
         With a count, the last penalty as a share of the first. By default the count reaches 0.001,
         and the grid goes on at the same spacing until the score has turned or levelled off.
