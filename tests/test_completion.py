@@ -189,7 +189,8 @@ def test_a_binding_limit_is_not_called_converged(solve, limit):
     M = gappy(40, 50, 4, 0.6)[0]
     with pytest.warns(fs.ConvergenceWarning, match=next(iter(limit))):
         fit = solve(M, **limit)
-    assert not fit.converged and fit.rank <= limit.get("max_rank", 40) and np.isfinite(fit.gap)
+    assert not fit.converged and fit.rank <= limit.get("max_rank", 40)
+    assert np.isfinite(fit.gap) == (fit.residual <= 1e-6)
     assert fit.objective - fit.gap <= solve(M).objective
     assert solve(M, max_rank=solve(M).rank + 1).converged
 
@@ -261,7 +262,7 @@ def test_folding_in_a_fitted_row_reproduces_it(center):
     assert_allclose(fit.fold_in(stored(M[:5])).to_dense(), dense[:5], atol=1e-7)
     assert fit.fold_in(np.full((1, 20), np.nan)).empty_rows.tolist() == [0]
     assert_allclose(fit.predict(rows, columns), dense)
-    assert_allclose(fit.predict(-1, [3, 4]), dense[-1, 3:5])
+    assert_allclose(fit.predict(29, [3, 4]), dense[29, 3:5])
     with pytest.raises(ValueError, match="cols must be from 0 to 19"):
         fit.predict(0, 20)
     with pytest.raises(ValueError, match="columns"):

@@ -214,8 +214,6 @@ def test_edges_keep_names():
     graph = fs.graphical_lasso(S, np.where(precision, 0, np.inf), tol=1e-12)
     assert graph.edges == (("b", "c", pytest.approx(-0.5)), ("a", "b", pytest.approx(0.1)))
     assert_allclose(graph.partial_correlations[1], [0.1, 1, -0.5])
-    with pytest.raises(ValueError, match="same order"):
-        fs.graphical_lasso(S, S.abs().loc[::-1, ::-1])
 
 
 def test_input_kinds_agree_and_are_left_alone():

@@ -13,6 +13,7 @@ from fastsolve.kernels.graphical import solve
 from fastsolve.kernels.graphical.component import workspace_size
 from fastsolve.kernels.graphical.structure import Data, asymmetry, connected_components
 from fastsolve.kernels.jit import jit
+from fastsolve.kernels.lasso.problem import LARGEST_VALUE, SMALLEST_SPREAD
 from fastsolve.kernels.proximal.penalties import shrink_spectrum
 from fastsolve.kernels.vectors import blend, inner
 
@@ -32,6 +33,7 @@ class Completion(NamedTuple):
     gap: float
     n_iter: int
     converged: bool
+    residual: float = 0.0
 
 
 @jit("entry")
@@ -76,6 +78,7 @@ def graphical_lasso(
         (nothing, nothing),
         level(tol),
         budget(max_iter),
+        True,
         workspace,
         out,
         report,
@@ -102,25 +105,36 @@ def shrink_singular_values(M: Any, threshold: float) -> Floats:
 @jit("entry")
 def svt(M: Any, tau: float, tol: float = 1e-6, max_iter: int = 100_000) -> Completion:
     """The problem of `fastsolve.svt`, with NaN for gaps, by full decompositions: for small M."""
-    (m, n), values, penalty = M.shape, floats(M), l1(tau)
-    seen = np.empty(values.size)
-    for e in range(values.size):
-        seen[e], values[e] = values[e] == values[e], values[e] if values[e] == values[e] else 0.0
-    scale = inner(values, values)
-    if M.size == 0 or not scale < math.inf:
-        raise ValueError("M must not be empty, or hold inf")
-    point, velocity, residual, n_iter = np.zeros(M.size), np.zeros(M.size), np.empty(M.size), 0
+    m, n = M.shape
+    values = floats(M)
+    seen = np.zeros(M.size)
+    largest = 0.0
+    for e in range(M.size):
+        if math.isnan(values[e]):
+            values[e] = 0.0
+        else:
+            seen[e] = 1.0
+            largest = max(largest, abs(values[e]))
+    if M.size == 0 or largest > LARGEST_VALUE or 0.0 < largest < SMALLEST_SPREAD:
+        raise ValueError("M must not be empty, or hold inf, or be too large or small to square")
+    scale = math.sqrt(inner(values, values)) if largest else 1.0
+    penalty = l1(tau)
+    tolerance = max(level(tol), 1e-12)
+    point, velocity, residual = np.zeros(M.size), np.zeros(M.size), np.empty(M.size)
+    n_iter = 0
     while True:
         X, cost = shrink_spectrum(penalty, point.reshape((m, n)), 1.0)
-        flat, n_iter = X.ravel(), n_iter + 1
+        flat = X.ravel()
+        n_iter += 1
         for e in range(values.size):
             residual[e] = seen[e] * (values[e] - flat[e])
-        objective, gap = cost + inner(flat, flat) / 2, -inner(point, residual)
-        converged = (
-            inner(residual, residual) <= level(tol) ** 2 * scale and abs(gap) <= tol * objective
-        )
+        objective = cost + inner(flat, flat) / 2
+        gap = -inner(point, residual)  # X minimises the Lagrangian at this multiplier
+        misfit = math.sqrt(inner(residual, residual)) / scale
+        converged = misfit <= tolerance and abs(gap) <= tolerance * objective
         if converged or n_iter >= budget(max_iter):
-            return Completion(X.copy(), objective, max(gap, 0.0), n_iter, converged)
+            gap = max(gap, 0.0) if misfit <= tolerance else math.inf
+            return Completion(X.copy(), objective, gap, n_iter, converged, misfit)
         # A step of 1 on the multiplier, with momentum that is dropped once it points downhill.
         blend(1.0, velocity, 1.0, residual, velocity)
         if inner(velocity, residual) < 0.0:

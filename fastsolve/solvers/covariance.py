@@ -9,13 +9,15 @@ from fastsolve import checks, tables
 from fastsolve.arrays import Floats
 from fastsolve.kernels.graphical.structure import Data, asymmetry
 from fastsolve.solvers.graph import Graph
+from fastsolve.tables import Names
 
 MATRICES = 5  # p×p arrays that a solve allocates
 NO_MATRIX: Floats = np.empty(0)
 NO_MATRIX.setflags(write=False)
 
 _SMALLEST_VARIANCE, _LARGEST_VARIANCE = 1e-250, 1e250
-_ROUNDED, _SYMMETRIC = 1e-14, 1e-5  # asymmetry to ignore, and to average away (float32 input)
+_ROUNDED = 2.0**-51  # asymmetry to ignore, which the gap's allowance for rounding covers
+_SYMMETRIC = 1e-5  # asymmetry to average away, as float32 input has
 
 
 def flat(symmetric: Floats) -> Floats:
@@ -39,34 +41,49 @@ def _square(value: Any, name: str, hint: str = "") -> Floats:
     return array
 
 
-def _symmetric(array: Floats, name: str, hint: str = "") -> Floats:
+def _by_name(value: Any, array: Floats, name: str, names: Names) -> Floats:
+    """`array`, the numbers of the square table `value`, with both axes in the order of `names`."""
+    labels = tables.column_names(value)
+    if labels is None:
+        return array
+    index = tuple(getattr(value, "index", labels))
+    if order := tables.positions(index, f"the index of {name}", labels, name):
+        array = array[order]
+    elif labels == tuple(range(len(labels))):
+        labels = index  # the columns were never named, so the rows' labels stand for both
+    if order := tables.positions(labels, name, names, "S"):
+        array = array[np.ix_(order, order)]
+    return array
+
+
+def _symmetric(value: Any, name: str, names: Names, hint: str = "") -> Floats:
+    given = _square(value, name, hint)
+    array = _by_name(value, given, name, names)
     scale = np.sqrt(np.abs(array.diagonal()))
     scale[~(scale > 0)] = scale.max() or 1.0
     worst = asymmetry(flat(array), 1.0 / scale)
     if worst > _SYMMETRIC:
-        checks.require_finite(array, name)
+        checks.require_finite(given, name, tables.column_names(value))
         raise ValueError(f"{name} must be symmetric, and is not{hint}")
     return array if worst <= _ROUNDED else (array + array.T) / 2
 
 
 def check_covariance(S: Any) -> Floats:
     hint = "; if its rows are observations, pass np.cov(S, rowvar=False), or use graphical_lasso_cv"
-    return _symmetric(_square(S, "S", hint), "S", hint)
-
-
-def _same_labels(value: Any, name: str, names: tuple[Any, ...] | None) -> None:
-    own = value.names if isinstance(value, Graph) else tables.column_names(value)
-    if own and names and own != names:
-        raise ValueError(f"{name} must have the columns of S, in the same order")
+    return _symmetric(S, "S", None, hint)
 
 
 def check_penalty(alpha: Any, p: int, names: tuple[Any, ...] | None) -> float | Floats:
-    if type(alpha) is float or np.ndim(alpha) == 0:
+    if type(alpha) is float or (tables.column_names(alpha) is None and np.ndim(alpha) == 0):
         return math.inf if alpha == math.inf else checks.number(alpha, "alpha")
-    penalties = checks.non_negative(checks.real_array(alpha, "alpha"), "alpha")
+    penalties = checks.real_array(alpha, "alpha")
     if penalties.shape != (p, p):
         raise ValueError(f"alpha must be a number or have shape {(p, p)}, not {penalties.shape}")
-    _same_labels(alpha, "alpha", names)
+    if not (allowed := (penalties >= 0).all(axis=0)).all():
+        j = int(np.argmin(allowed))
+        column = variable(j, tables.column_names(alpha))
+        checks.non_negative(penalties[:, j], f"column {column} of alpha")
+    penalties = _by_name(alpha, penalties, "alpha", names)
     if np.array_equal(penalties, penalties.T):
         return penalties
     if not np.allclose(penalties, penalties.T, rtol=_SYMMETRIC, atol=0):
@@ -78,13 +95,13 @@ def check_guess(init: Any, p: int, names: tuple[Any, ...] | None) -> tuple[Float
     """The covariance and precision to start from, flat; both are empty for a cold start."""
     if init is None:
         return NO_MATRIX, NO_MATRIX
-    precision = (
-        init.precision if isinstance(init, Graph) else _symmetric(_square(init, "init"), "init")
-    )
+    precision = init.precision if isinstance(init, Graph) else _symmetric(init, "init", names)
     if len(precision) != p:
         raise ValueError(f"init must have {p} variables, not {len(precision)}")
-    _same_labels(init, "init", names)
     if isinstance(init, Graph):
+        if order := tables.positions(init.names, "init", names, "S"):
+            moved = np.ix_(order, order)
+            return flat(init.covariance[moved]), flat(precision[moved])
         return flat(init.covariance), flat(precision)
     try:
         root = np.linalg.inv(np.linalg.cholesky(precision))

@@ -2,11 +2,12 @@
 
 import dataclasses
 import math
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastsolve import checks
+from fastsolve import checks, tables
 from fastsolve.arrays import Floats, StopFlag
 from fastsolve.parallel import one_blas_thread, parallel_map
 from fastsolve.results import warn_unconverged
@@ -22,6 +23,10 @@ from fastsolve.solvers.graphical_driver import (
 )
 from fastsolve.solvers.grids import check_grid, descending
 
+_DEFAULT_EPS = 1e-2
+_LEVEL = 1e-4  # a gain in a row's log-likelihood, for each variable, that counts as none
+_SMALLEST_SHARE = 1e-8  # of the largest penalty, below which a default grid stops growing
+
 
 class _Sample(NamedTuple):
     """A mean, the units that the penalty applies in, and the covariance in those units."""
@@ -36,7 +41,7 @@ def _check_rows(X: Any, names: tuple[Any, ...] | None) -> Floats:
     n, p = rows.shape
     if n < 2:
         raise ValueError("X must have at least two rows")
-    checks.require_finite(rows, "X")
+    checks.require_finite(rows, "X", names)
     if n == p > 1 and np.allclose(rows, rows.T, rtol=1e-5, atol=0):
         raise ValueError(
             "X is square and symmetric, like a covariance, but must hold one observation in each "
@@ -105,6 +110,30 @@ def _extended_bics(
     return scores
 
 
+def _extended(
+    alphas: Floats,
+    outcomes: Floats,
+    evaluate: Callable[[Floats], Floats],
+    covariance: Floats,
+    level: float,
+) -> tuple[Floats, Floats]:
+    """Carry a descending grid on until the score turns, or gains less than `level` in a step."""
+    ratio = min(max(alphas[1] / alphas[0], 0.3), 0.8)
+    shares = ratio ** np.arange(1, 1 + math.ceil(math.log(0.3, ratio)))
+    # In mixed units, the score can rest while the variables of small variance still have no edge.
+    strongest = np.abs(covariance - np.diag(covariance.diagonal())).max(axis=0)
+    all_linked_below = strongest[strongest > 0].min(initial=math.inf)
+    while alphas[-1] * shares[-1] >= _SMALLEST_SHARE * alphas[0]:
+        scores = outcomes[:, :, 0].mean(axis=0)
+        gain = scores[:-1].min() - scores[-1]
+        if gain <= (-level if alphas[-1] >= all_linked_below else level):
+            break
+        further = alphas[-1] * shares
+        alphas = np.concatenate([alphas, further])
+        outcomes = np.hstack([outcomes, evaluate(further)])
+    return alphas, outcomes
+
+
 def graphical_lasso_cv(
     X: Any,
     alphas: Any = 20,
@@ -115,7 +144,7 @@ def graphical_lasso_cv(
     standardize: bool = True,
     seed: int | None = 0,
     workers: int | None = None,
-    eps: float = 1e-2,
+    eps: float | None = None,
     penalize_diagonal: bool = False,
     tol: float = 1e-6,
     max_iter: int = 10_000,
@@ -136,6 +165,9 @@ def graphical_lasso_cv(
     standardize : bool
         Penalise correlations, so that the graph does not depend on units. `alphas`, `objective` and
         `gap` are then the correlations'; the precision and covariance stay in the data's units.
+    eps : float, optional
+        With a count, the last penalty as a share of the first. By default the count ends at 0.01,
+        and the grid grows from there until the score turns or levels off.
 
     The other parameters are those of `graphical_lasso_path`.
 
@@ -151,7 +183,9 @@ def graphical_lasso_cv(
     (0, 1)
     """
     settings = check_settings(X, penalize_diagonal, tol, max_iter, workers)
-    rows, grid = _check_rows(X, settings.names), check_grid(alphas, eps)
+    rows = _check_rows(X, settings.names)
+    grid = check_grid(alphas, _DEFAULT_EPS if eps is None else eps)
+    tables.require_same_rows(cv, "cv", X, "X")
     (n, p), gamma = rows.shape, checks.number(gamma, "gamma")
     checks.choice(criterion, "criterion", ("likelihood", "ebic"))
     folds = make_folds(cv, np.ones(n), seed) if criterion == "likelihood" else []
@@ -163,15 +197,23 @@ def graphical_lasso_cv(
     with one_blas_thread():
         whole = _sample(rows, checks.flag(standardize, "standardize"))
         penalties = grid.resolve(lambda: alpha_max(whole.covariance))
+
+        def evaluate(ordered: Floats) -> Floats:
+            """A score and a flag for convergence, by fold and penalty."""
+
+            def score(fold: Fold, stop: StopFlag) -> list[tuple[float, bool]]:
+                return _held_out_losses(rows, fold, whole, ordered, standardize, settings, stop)
+
+            if folds:
+                return np.array(parallel_map(score, folds, settings.workers, brief=False))
+            return np.array([_extended_bics(n, whole, ordered, gamma, settings)])
+
         ordered, places = descending(penalties)
-
-        def score(fold: Fold, stop: StopFlag) -> list[tuple[float, bool]]:
-            return _held_out_losses(rows, fold, whole, ordered, standardize, settings, stop)
-
-        if folds:
-            outcomes = np.array(parallel_map(score, folds, settings.workers, brief=False))
-        else:
-            outcomes = np.array([_extended_bics(n, whole, ordered, gamma, settings)])
+        outcomes = evaluate(ordered)
+        if grid.relative and eps is None and penalties.size > 1:
+            level = _LEVEL * p * (1 if folds else 2 * n)  # the extended BIC is a deviance
+            penalties, outcomes = _extended(ordered, outcomes, evaluate, whole.covariance, level)
+            places = np.arange(penalties.size)
         scores, converged = outcomes[:, places, 0], outcomes[..., 1]
         alpha = float(penalties[best_index(penalties, scores)])
         best, _ = solve(whole.covariance, alpha, (NO_MATRIX, NO_MATRIX), settings)

@@ -17,7 +17,6 @@ from fastsolve.kernels.graphical.solve import (
     LOG_DET,
     N_ITER,
     NO_SOLUTION,
-    QUICK_SWEEPS,
     STATUS,
     UNFINISHED,
     solve_components,
@@ -67,7 +66,9 @@ def _maximum_likelihood(S: Floats, settings: Settings) -> tuple[Graph, float]:
     inverse += np.triu(inverse, 1).T
     linear, log_det = float((correlations * inverse).sum()), np.linalg.slogdet(inverse)[1]
     gap = float(abs(linear - p - log_det - 2 * np.log(root.diagonal()).sum()))
-    converged = bool(gap <= settings.tol * p + 2.0**-50 * np.abs(inverse).sum())
+    rounding = 2.0**-50 * float(np.abs(inverse).sum())
+    gap += rounding
+    converged = gap <= max(settings.tol * p, 2 * rounding)
     log_det = float(log_det + 2 * np.log(scale).sum())
     inverse *= units
     return Graph(
@@ -87,12 +88,16 @@ def _tasks(starts: Ints) -> list[Ints]:
 
 
 def _solve_components(
-    data: Data, guess: tuple[Floats, Floats], settings: Settings, outer: StopFlag | None = None
+    data: Data,
+    guess: tuple[Floats, Floats],
+    settings: Settings,
+    outer: StopFlag | None,
+    brief: bool = False,
 ) -> tuple[Graph, float]:
+    """A `brief` solve makes only the first attempt, and is of no use unless it converges."""
     p = data.deviations.size
     order, starts = connected_components(data)
     tasks, out = _tasks(starts), (np.zeros((p, p)), np.zeros((p, p)))
-    brief = p <= _BRIEF and settings.max_iter <= QUICK_SWEEPS
 
     def run(bounds: Ints, stop: StopFlag) -> Floats:
         report = np.zeros((len(bounds), 5))
@@ -105,6 +110,7 @@ def _solve_components(
             guess,
             settings.tol,
             settings.max_iter,
+            not brief,
             workspace,
             out,
             report,
@@ -147,11 +153,9 @@ def solve(
     data = pose(S, alpha, settings.penalize_diagonal, settings.names)
     if not (data.alpha or data.penalties.any()):
         return _maximum_likelihood(S, settings)
-    if len(S) <= _BRIEF and settings.max_iter > QUICK_SWEEPS:
+    if len(S) <= _BRIEF:
         # A few sweeps nearly always do, and need no thread to watch for Ctrl-C.
-        graph, log_det = _solve_components(
-            data, guess, settings._replace(max_iter=QUICK_SWEEPS), outer
-        )
+        graph, log_det = _solve_components(data, guess, settings, outer, brief=True)
         if graph.converged:
             return graph, log_det
     graph, log_det = _solve_components(data, guess, settings, outer)

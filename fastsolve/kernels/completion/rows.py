@@ -19,7 +19,10 @@ def entries_at(left: Floats, right: Floats, rows: Ints, columns: Ints) -> Floats
 
 @jit("entry")
 def ridge_rows(starts: Ints, columns: Ints, values: Floats, right: Floats, ridge: float) -> Floats:
-    """For each compressed row, the a that minimises ‖observed(values − right·a)‖² + ridge·‖a‖²."""
+    """For each compressed row, the a that minimises ‖observed(values − right·a)‖² + ridge·‖a‖².
+
+    The normal equations are slightly damped, so the caller has to check the answer.
+    """
     rank = right.shape[1]
     left, gram = np.zeros((starts.size - 1, rank)), np.empty(rank * rank)
     for i in range(starts.size - 1 if rank else 0):
@@ -31,6 +34,6 @@ def ridge_rows(starts: Ints, columns: Ints, values: Floats, right: Floats, ridge
                 line = gram[k * rank + k : (k + 1) * rank]
                 blend(1.0, line, row[k], row[k:], line)
         for k in range(rank):
-            gram[k * rank + k] += ridge + 1e-11 * gram[k * rank + k] + 1e-300
+            gram[k * rank + k] += ridge + 1e-13 * gram[k * rank + k] + 1e-300
         solve_definite(gram, rank, left[i])
     return left

@@ -38,12 +38,18 @@ def _first_trigger(c: Component, tol: float) -> float:
     return float(2.5 * tol * size * min(1.0, (size / 100) ** 4) + 1e-24)
 
 
+@jit("inline")
+def _allowed_gap(c: Component, tol: float, found: Certificate) -> float:
+    """What `tol` leaves once rounding is charged, or else the least that can be told from zero."""
+    return float(max(tol * c.variables.size - found.rounding, found.rounding))
+
+
 @jit("step")
 def _check(c: Component, tol: float, change: float) -> tuple[Certificate, float]:
     """Certify, and return the change at which to try again; 0 if the gap is small enough."""
     symmetrise(c)
     found = certify(c, True)
-    allowed = tol * c.variables.size + found.rounding
+    allowed = _allowed_gap(c, tol, found)
     retry = change * max(0.5 * allowed / found.gap, 1e-3) + 1e-300
     return found, 0.0 if found.gap <= allowed else retry
 
@@ -113,9 +119,14 @@ def _salvage(c: Component) -> Certificate:
 
 @jit("allocating")
 def _solve(
-    c: Component, guess: tuple[Floats, Floats], tol: float, max_iter: int, stop: StopFlag
+    c: Component,
+    guess: tuple[Floats, Floats],
+    tol: float,
+    max_iter: int,
+    thorough: bool,
+    stop: StopFlag,
 ) -> tuple[Certificate, int]:
-    """Return the certificate, whose gap is inf if there is no solution, and the sweeps taken."""
+    """Return the certificate, whose gap is inf if none was found, and the sweeps taken."""
     # A start that may not be definite is worth a try: it is usually a sweep ahead.
     hopeful = guess[0].size == 0 and max_iter > 1 and start_thresholded(c)
     sweeps, quick = 0, min(max_iter, QUICK_SWEEPS)
@@ -129,6 +140,8 @@ def _solve(
         if not hopeful or sweeps == quick:
             break
         hopeful = False
+    if not thorough:
+        return _NONE, sweeps
     if not clip_if_definite(c):
         start(c, guess[0][:0], guess[1][:0])
         if not make_definite(c, stop):
@@ -164,6 +177,7 @@ def solve_components(
     guess: tuple[Floats, Floats],
     tol: float,
     max_iter: int,
+    thorough: bool,
     workspace: Floats,
     out: tuple[Floats, Floats],
     report: Floats,
@@ -171,16 +185,17 @@ def solve_components(
 ) -> None:
     """Solve the components ``order[bounds[k, 0]:bounds[k, 1]]`` into the zeroed matrices `out`.
 
-    `guess` and `out` are each a covariance and a precision; an empty guess starts cold.
+    `guess` and `out` are each a covariance and a precision; an empty guess starts cold. Unless
+    it is `thorough`, it gives up when a first attempt fails, and leaves `out` incomplete.
     """
     for k in range(len(bounds)):
         c = component(data, order[bounds[k, 0] : bounds[k, 1]], workspace)
-        found, sweeps = _solve(c, guess, tol, max_iter, stop)
+        found, sweeps = _solve(c, guess, tol, max_iter, thorough, stop)
         if found.gap == math.inf or stop_requested(stop):
-            report[k, STATUS] = NO_SOLUTION
+            report[k, STATUS] = NO_SOLUTION if thorough else UNFINISHED
             return
         shift = _write_out(c, out[1], out[0])
         report[k, LINEAR], report[k, LOG_DET] = found.linear, found.log_det + shift
-        report[k, GAP], report[k, N_ITER] = found.gap, sweeps
-        passed = found.gap <= tol * c.variables.size + found.rounding
+        report[k, GAP], report[k, N_ITER] = found.gap + found.rounding, sweeps
+        passed = found.gap <= _allowed_gap(c, tol, found)
         report[k, STATUS] = CONVERGED if passed else UNFINISHED

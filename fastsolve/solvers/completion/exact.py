@@ -8,10 +8,10 @@ import numpy as np
 from fastsolve.parallel import NEVER_STOP
 from fastsolve.results import warn_unconverged
 from fastsolve.solvers.completion.factorisation import Factorisation, Review
-from fastsolve.solvers.completion.low_rank import LowRank, as_low_rank
+from fastsolve.solvers.completion.low_rank import Certificate, LowRank, as_low_rank
 from fastsolve.solvers.completion.observed import Sampling, check_observed
 from fastsolve.solvers.completion.soft_impute import Limits, check_limits
-from fastsolve.solvers.completion.spectrum import spectral_norm
+from fastsolve.solvers.completion.spectrum import leading_directions
 
 
 def method_of_multipliers(sampling: Sampling, limits: Limits, tau: float = math.inf) -> LowRank:
@@ -25,7 +25,8 @@ def method_of_multipliers(sampling: Sampling, limits: Limits, tau: float = math.
         max(limits.tol, 1e-12),
     )
     scale, added, last = float(np.linalg.norm(values)) or 1.0, np.zeros(values.size), math.inf
-    alpha = top = 0.1 * spectral_norm(sampling, 0.3)
+    # The ridge on X is alpha/tau, and must not swamp the fit to the observations.
+    alpha = top = min(0.1 * float(leading_directions(sampling, 0.3).values[0]), tau)
 
     def objective() -> float:
         return float(state.s.sum() + state.s @ state.s / (2 * tau))
@@ -73,12 +74,15 @@ def method_of_multipliers(sampling: Sampling, limits: Limits, tau: float = math.
         elif misfit <= 0.3 * tol * scale and alpha < 0.01 * top:  # only the gap is left to close
             factor = 3.0
         added, alpha, last = factor * review.residual, factor * alpha, misfit
-    figures = sampling.scale * objective(), sampling.scale * max(errors(review, rest)[0], 0.0)
-    return as_low_rank(
-        sampling,
-        (state.U, state.s, state.V),
-        (*figures, min(state.iterations, limits.max_iter), shortfall(review, rest) <= 1),
+    gap, misfit = errors(review, rest)
+    certificate = Certificate(
+        objective=sampling.scale * objective(),
+        gap=sampling.scale * max(gap, 0.0) if misfit <= tol * scale else math.inf,
+        n_iter=min(state.iterations, limits.max_iter),
+        converged=shortfall(review, rest) <= 1,
+        residual=misfit / scale,
     )
+    return as_low_rank(sampling, (state.U, state.s, state.V), certificate)
 
 
 def complete(

@@ -18,8 +18,8 @@ from fastsolve.solvers.completion.observed import Sampling, lane_block
 from fastsolve.solvers.completion.spectrum import (
     Outside,
     largest_singular_value,
-    orthonormal,
     outside,
+    singular_triplets,
 )
 
 _SHORTEST_BURST, _LONGEST_BURST = 5, 3000
@@ -68,10 +68,7 @@ class Factorisation:
         self._rest = math.inf  # the last estimate of the norm outside the subspaces
 
     def _adopt(self, left: Floats, right: Floats) -> None:
-        (U, first), (V, second) = orthonormal(left), orthonormal(right)
-        turn, s, back = np.linalg.svd(first @ second.T, full_matrices=False)
-        kept = s > 1e-15 * s.max(initial=0.0)
-        self.U, self.s, self.V = U @ turn[:, kept], s[kept], V @ back[kept].T
+        self.U, self.s, self.V = singular_triplets(left, right)
 
     def _coverage(self, U: Floats, V: Floats) -> Floats:
         """Each row's and each column's share of the other side's singular vectors."""
@@ -111,13 +108,13 @@ class Factorisation:
             error,
         )
 
-    def _grow(self, residual: Floats, found: Outside, alpha: float) -> None:
-        sampling, room = self.sampling, self.max_rank - self.s.size
-        left = found.left[
-            :,
-            found.values - alpha
-            > 0.5 * (found.values[0] - alpha) * (found.values[0] > 1.5 * alpha),
-        ][:, :room]
+    def _grow(self, residual: Floats, left: Floats, alpha: float, least_gain: float) -> None:
+        """Add a term for each of the residual's `left` singular vectors, at its best weight.
+
+        Each singular value counts as at least the share `least_gain` above alpha.
+        """
+        sampling = self.sampling
+        ridge = alpha / self.tau
         checks.require_memory(
             12 * (sampling.m + sampling.n) * (self.s.size + left.shape[1]),
             "a solution of this rank",
@@ -126,13 +123,29 @@ class Factorisation:
         right = right - self.V @ (self.V.T @ right)
         values = np.linalg.norm(right, axis=0)
         right /= values
-        gains = np.maximum(values - alpha, 1e-3 * values)
-        weights = gains / (left * left * sampling.times(sampling.pattern.ones, right * right)).sum(
-            axis=0
-        )
+        gains = np.maximum(values - alpha, least_gain * values)
+        covered = left * left * sampling.times(sampling.pattern.ones, right * right)
+        weights = gains / (covered.sum(axis=0) + ridge)
         change = sampling.sample(left * weights, right)
-        weights *= gains @ weights / (change @ change)
+        weights *= gains @ weights / (change @ change + ridge * weights @ weights)
         self._adopt(np.hstack([self.U * self.s, left * weights]), np.hstack([self.V, right]))
+
+    def _widen(self, review: Review, found: Outside, target: Floats, alpha: float) -> Review:
+        """Take in the directions whose singular values exceed alpha, and review the result."""
+        U, s, V = self.U, self.s, self.V
+        excess = found.values - alpha
+        # Far from the optimum, the lesser directions are likely to be echoes of the first.
+        threshold = 0.5 * excess[0] if excess[0] > 0.5 * alpha else 0.0
+        left = found.left[:, excess > threshold][:, : self.max_rank - s.size]
+        # Descent is slow to enlarge a tiny term, so each starts with a generous weight.
+        self._grow(review.residual, left, alpha, least_gain=1e-3)
+        wider = self._review(target, alpha)
+        if self.s.size > s.size:
+            return wider
+        # Between them the new terms overshot, and were dropped. One at its exact weight cannot.
+        self.U, self.s, self.V = U, s, V
+        self._grow(review.residual, left[:, :1], alpha, least_gain=1e-15)
+        return self._review(target, alpha)
 
     def _descend(self, review: Review, alpha: float, count: int, reduction: float) -> None:
         sampling, rank, roots = self.sampling, self.s.size, np.sqrt(self.s)
@@ -217,12 +230,9 @@ class Factorisation:
                     return review, rest
                 look_below = 0.7 * _visible_below(self._rest, alpha)
                 if look_below > 0.7 * review.error and self._rest - alpha > noise:
-                    self._grow(review.residual, found, alpha)
-                    review, best, look_below = (
-                        self._review(target, alpha),
-                        math.inf,
-                        0.7 * look_below,
-                    )
+                    review = self._widen(review, found, target, alpha)
+                    best = math.inf
+                    look_below *= 0.7
             # Bursts lengthen while the rank holds, and with the work already spent.
             burst, rank = 2 * burst if rank == self.s.size else burst // 2, self.s.size
             burst = min(max(burst, _SHORTEST_BURST, self.iterations // 20), _LONGEST_BURST)

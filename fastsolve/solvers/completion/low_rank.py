@@ -1,27 +1,29 @@
 """The result of every completion solver."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastsolve import checks
+from fastsolve import checks, tables
 from fastsolve.arrays import Floats, Ints
-from fastsolve.kernels.completion.rows import entries_at, ridge_rows
-from fastsolve.results import Result
+from fastsolve.kernels.completion.rows import entries_at
+from fastsolve.results import Result, warn_unconverged
+from fastsolve.solvers.completion.new_rows import regress_rows
 from fastsolve.solvers.completion.observed import Sampling, check_observed
 from fastsolve.solvers.completion.offsets import Offsets
+from fastsolve.tables import Names
 
 
 def _positions(index: Any, name: str, size: int) -> Ints:
     array = np.asarray(index)
     if array.dtype.kind not in "iu" and array.size:
         raise TypeError(f"{name} must be whole-number positions, not {array.dtype}")
-    if array.size and not -size <= array.min() <= array.max() < size:
+    if array.size and not 0 <= array.min() <= array.max() < size:
         raise ValueError(
             f"{name} must be from 0 to {size - 1}, but spans {array.min()} to {array.max()}"
         )
-    return array.astype(np.int64) % size
+    return array.astype(np.int64)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -33,13 +35,17 @@ class LowRank(Result):
     U, s, Vt
         A thin singular value decomposition, with `s` positive and descending.
     objective, gap, n_iter, converged
-        The optimum is at least ``objective - gap``.
+        The optimum is at least ``objective - gap``. The gap is inf if `residual` exceeds `tol`.
     empty_rows, empty_columns
         Those with no observation. Nothing can be inferred for them, so their factors are zero.
     alpha
         The penalty of `soft_impute`; otherwise 0.
     offsets
         With ``center=True``: their `mean`, `rows` and `columns`. Otherwise None.
+    residual
+        How far the matrix is from meeting its constraints, relative to their norm; 0 with none.
+    column_names
+        The column labels, if the input was a table.
     """
 
     U: Floats
@@ -53,6 +59,8 @@ class LowRank(Result):
     empty_columns: Ints
     alpha: float = 0.0
     offsets: Offsets | None = None
+    residual: float = 0.0
+    column_names: Names = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -96,35 +104,37 @@ class LowRank(Result):
     def fold_in(self, M: Any) -> "LowRank":
         """Complete new rows, given as for `soft_impute`, with the column factors held fixed.
 
-        Each is a ridge regression on them, the one that the fitted rows solve too.
+        Each is a ridge regression on them, the one that the fitted rows solve too. The columns of
+        a table are matched by name.
         """
-        observed = check_observed(M, may_be_empty=True)
+        observed = check_observed(M, new_rows=True)
+        if order := tables.positions(observed.column_names, "M", self.column_names, "the fit"):
+            observed = observed.with_columns(order)
         if observed.shape[1] != self.shape[1]:
             raise ValueError(f"M has {observed.shape[1]} columns, but the fit has {self.shape[1]}")
         offsets = self.offsets and self.offsets.for_rows(observed)
-        observed, starts = (
-            offsets.removed_from(observed) if offsets else observed,
-            observed.starts(),
-        )
-        right = np.ascontiguousarray(self.Vt.T * np.sqrt(self.s))
-        left = ridge_rows(starts, observed.columns, observed.values, right, self.alpha)
-        residual = observed.values - entries_at(left, right, observed.rows, observed.columns)
-        objective = float(residual @ residual + self.alpha * np.vdot(left, left)) / 2
-        U, s, turn = np.linalg.svd(left * np.sqrt(self.s), full_matrices=False)
-        kept, empty = s > 1e-14 * s.max(initial=0.0), np.flatnonzero(np.diff(starts) == 0)
+        if offsets:
+            observed = offsets.removed_from(observed)
+        roots = np.sqrt(self.s)
+        fit = regress_rows(observed, np.ascontiguousarray(self.Vt.T * roots), self.alpha)
+        warn_unconverged("fold_in", not fit.converged, 1)
+        U, s, turn = np.linalg.svd(fit.coef * roots, full_matrices=False)
+        kept = s > 1e-15 * s.max(initial=0.0)
+        empty = np.flatnonzero(np.diff(observed.starts()) == 0)
         U[empty] = 0.0
         return LowRank(
             U[:, kept],
             s[kept],
             turn[kept] @ self.Vt,
-            objective,
-            0.0,
-            0,
-            True,
-            empty,
-            self.empty_columns,
-            self.alpha,
-            offsets,
+            fit.objective,
+            fit.gap,
+            n_iter=0,
+            converged=fit.converged,
+            empty_rows=empty,
+            empty_columns=self.empty_columns,
+            alpha=self.alpha,
+            offsets=offsets,
+            column_names=self.column_names,
         )
 
     def __repr__(self) -> str:
@@ -136,29 +146,37 @@ class LowRank(Result):
         )
 
 
+class Certificate(NamedTuple):
+    """These fields of a `LowRank`, in the data's units."""
+
+    objective: float
+    gap: float
+    n_iter: int
+    converged: bool
+    residual: float = 0.0
+
+
 def as_low_rank(
     sampling: Sampling,
     factors: tuple[Floats, Floats, Floats],
-    certificate: tuple[float, float, int, bool],
+    certificate: Certificate,
     alpha: float = 0.0,
     offsets: Offsets | None = None,
 ) -> LowRank:
-    """`factors` are U, s and V for `sampling`; `certificate` is in the data's units."""
-    (U, V), (objective, gap, n_iter, converged) = (
-        sampling.restore(factors[0], factors[2]),
-        certificate,
-    )
-    rows, columns = (np.flatnonzero(~seen) for seen in sampling.present)
+    """`factors` are U, s and V for `sampling`."""
+    U, V = sampling.restore(factors[0], factors[2])
     return LowRank(
         U,
         sampling.scale * factors[1],
         V.T,
-        float(objective),
-        float(gap),
-        n_iter,
-        bool(converged),
-        rows,
-        columns,
-        alpha,
-        offsets,
+        float(certificate.objective),
+        float(certificate.gap),
+        certificate.n_iter,
+        bool(certificate.converged),
+        empty_rows=np.flatnonzero(~sampling.present[0]),
+        empty_columns=np.flatnonzero(~sampling.present[1]),
+        alpha=alpha,
+        offsets=offsets,
+        residual=float(certificate.residual),
+        column_names=sampling.column_names,
     )

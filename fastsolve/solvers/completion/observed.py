@@ -5,12 +5,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from fastsolve import checks
+from fastsolve import checks, tables
 from fastsolve.arrays import Floats, Ints
 from fastsolve.kernels.completion import pattern as products
 from fastsolve.kernels.completion.pattern import Pattern
 from fastsolve.kernels.lanes import LANES
 from fastsolve.kernels.lasso.problem import LARGEST_VALUE, SMALLEST_SPREAD
+from fastsolve.solvers.completion.long_tables import refuse_long_table
+from fastsolve.tables import Names
 
 _WELL_FILLED = 0.4
 
@@ -22,9 +24,18 @@ class Observed(NamedTuple):
     rows: Ints
     columns: Ints
     values: Floats
+    column_names: Names = None
 
     def subset(self, chosen: Any) -> "Observed":
-        return Observed(self.shape, self.rows[chosen], self.columns[chosen], self.values[chosen])
+        return self._replace(
+            rows=self.rows[chosen], columns=self.columns[chosen], values=self.values[chosen]
+        )
+
+    def with_columns(self, order: list[int]) -> "Observed":
+        """The matrix whose column j is this one's column ``order[j]``."""
+        columns = np.argsort(order)[self.columns]
+        moved = Observed(self.shape, self.rows, columns, self.values)
+        return moved.subset(np.lexsort((columns, self.rows)))
 
     def starts(self) -> Ints:
         return np.searchsorted(self.rows, np.arange(self.shape[0] + 1))
@@ -53,31 +64,36 @@ def _stored_entries(M: Any) -> tuple[Any, Any, Any]:
     return rows, columns, values
 
 
-def check_observed(M: Any, may_be_empty: bool = False) -> Observed:
+def check_observed(M: Any, new_rows: bool = False) -> Observed:
+    """`new_rows` of a fitted matrix have its columns, and may hold no observation."""
+    names = tables.column_names(M)
+    if not new_rows:
+        refuse_long_table(M, names)
     if isinstance(M, np.ma.MaskedArray):
         M = np.where(np.ma.getmaskarray(M), np.nan, checks.real_array(M.filled(0), "M"))
-    elif hasattr(M, "columns") and hasattr(M, "fillna"):
-        M = M.to_numpy(na_value=np.nan) if M.isna().to_numpy().any() else M
+    M = tables.values(M, "M", implied=np.nan)
     M = M if sparse.issparse(M) else checks.real_array(M, "M")
     if M.ndim != 2 or 0 in M.shape:
         raise ValueError(f"M must be 2-D and not empty, but has shape {M.shape}")
     checks.integer(max(M.shape), "the longer side of M", high=2**31 - 1)
     checks.require_memory(8 * sum(M.shape), "M")
     if sparse.issparse(M):
-        observed = Observed(M.shape, *_stored_entries(M))
+        observed = Observed(M.shape, *_stored_entries(M), names)
     else:
         seen = M == M
         rows, columns = np.nonzero(seen)
-        observed = Observed(M.shape, rows.copy(), columns.copy(), M[seen])
+        observed = Observed(M.shape, rows.copy(), columns.copy(), M[seen], names)
     if np.isnan(observed.values).any():
         observed = observed.subset(~np.isnan(observed.values))
-    if not (observed.values.size or may_be_empty):
+    if not (observed.values.size or new_rows):
         raise ValueError("M has no observed entry")
     top = np.abs(observed.values).max(initial=0.0)
     if top > LARGEST_VALUE or 0 < top < SMALLEST_SPREAD:
         e = np.abs(observed.values).argmax()
+        row, column = observed.rows[e], observed.columns[e]
+        label = f", in column {names[column]!r}," if names else ""
         raise ValueError(
-            f"M[{observed.rows[e]}, {observed.columns[e]}] is {observed.values[e]}; the largest "
+            f"M[{row}, {column}]{label} is {observed.values[e]}; the largest "
             f"entry must be finite and from {SMALLEST_SPREAD:g} to {LARGEST_VALUE:g} in size"
         )
     return observed
@@ -105,6 +121,7 @@ class Sampling:
             observed.shape,
             float(np.abs(observed.values).max(initial=0.0)) or 1.0,
         )
+        self.column_names = observed.column_names
         sides = observed.rows, observed.columns
         self.present = [
             np.bincount(side, minlength=size) > 0

@@ -11,14 +11,18 @@ from fastsolve.arrays import Floats, StopFlag
 from fastsolve.parallel import NEVER_STOP, one_blas_thread, parallel_map
 from fastsolve.results import warn_unconverged
 from fastsolve.solvers.completion.factorisation import Factorisation, Review
-from fastsolve.solvers.completion.low_rank import LowRank, as_low_rank
+from fastsolve.solvers.completion.low_rank import Certificate, LowRank, as_low_rank
 from fastsolve.solvers.completion.observed import Observed, Sampling, check_observed
 from fastsolve.solvers.completion.offsets import fit_offsets
-from fastsolve.solvers.completion.spectrum import spectral_norm
+from fastsolve.solvers.completion.spectrum import leading_directions
 from fastsolve.solvers.cross_validation import Fold, Selection, best_index, make_folds, select
 from fastsolve.solvers.grids import check_grid, descending
 
 _ROUNDING = 1e-14
+_LONGEST_STRIDE = 30  # the most that the penalty is divided by, from one solve to the next
+_STAGE_TOL = 1e-2  # of the solves that only lead the way to a small penalty
+_LEVEL = 1e-3  # a held-out error that falls by less than this share has levelled off
+_SMALLEST_SHARE = 1e-8  # of the largest penalty, below which a default grid stops growing
 
 
 class Limits(NamedTuple):
@@ -41,39 +45,49 @@ class _Imputer:
         self.offsets = fit_offsets(observed) if checks.flag(center, "center") else None
         self.sampling = Sampling(self.offsets.removed_from(observed) if self.offsets else observed)
         self.limits, self.state = limits, Factorisation(self.sampling, limits.max_rank, stop)
+        # The penalty that the factors are fitted to, in the sampling's units. X = 0 suits any above
+        # the largest singular value, which is at least the largest entry, 1.
+        self.reached = 1.0
 
     def alpha_max(self) -> float:
-        return self.sampling.scale * spectral_norm(self.sampling, 1e-12) or 1.0
+        return self.sampling.scale * leading_directions(self.sampling, 1e-12).bound or 1.0
 
-    def fit(self, penalty: float) -> LowRank:
-        state, target, scale = self.state, self.sampling.values, self.sampling.scale
-        alpha, floor = min(penalty / scale, 1e100), _ROUNDING * float(np.linalg.norm(target))
+    def _solve(self, alpha: float, tol: float) -> Certificate:
+        """Move the factors to the optimum at `alpha`, which is in the sampling's units."""
+        target = self.sampling.values
+        floor = _ROUNDING * float(np.linalg.norm(target))
 
-        def certificate(review: Review, rest: float) -> tuple[float, float, float]:
+        def measure(review: Review, rest: float) -> tuple[float, float, float]:
             """The objective, the gap at the residual shrunk to norm alpha, and the gap allowed."""
-            square, bound = float(review.residual @ review.residual), review.norm_bound(rest)
-            kept, objective = (
-                min(alpha / bound, 1.0) if bound else 1.0,
-                square / 2 + alpha * review.nuclear,
-            )
+            square = float(review.residual @ review.residual)
+            bound = review.norm_bound(rest)
+            kept = min(alpha / bound, 1.0) if bound else 1.0
+            objective = square / 2 + alpha * review.nuclear
             gap = abs((1 - kept) ** 2 * square / 2 + alpha * review.nuclear - kept * review.overlap)
-            allowed = (
-                self.limits.tol * objective + floor * (math.sqrt(square) + 100 * floor) + 1e-300
-            )
+            allowed = tol * objective + floor * (math.sqrt(square) + 100 * floor) + 1e-300
             return objective, min(gap, objective), allowed
 
         def shortfall(review: Review, rest: float) -> float:
-            _, gap, allowed = certificate(review, rest)
+            _, gap, allowed = measure(review, rest)
             return gap / allowed
 
+        review, rest = self.state.solve(target, alpha, shortfall, self.limits.max_iter)
+        self.reached = alpha
+        objective, gap, allowed = measure(review, rest)
+        unit = self.sampling.scale**2
+        return Certificate(objective * unit, gap * unit, self.state.iterations, gap <= allowed)
+
+    def fit(self, penalty: float) -> LowRank:
+        state = self.state
         state.iterations = 0
-        objective, gap, allowed = certificate(
-            *state.solve(target, alpha, shortfall, self.limits.max_iter)
-        )
-        figures = objective * scale**2, gap * scale**2, state.iterations, gap <= allowed
-        return as_low_rank(
-            self.sampling, (state.U, state.s, state.V), figures, float(penalty), self.offsets
-        )
+        alpha = min(penalty / self.sampling.scale, 1e100)
+        # Only the penalty moves the unobserved entries, and a tiny one moves them very slowly.
+        # Larger penalties on the way leave them close to where they belong.
+        while _ROUNDING < alpha < self.reached / _LONGEST_STRIDE:
+            self._solve(max(self.reached / 10, 10 * alpha), _STAGE_TOL)
+        certificate = self._solve(alpha, self.limits.tol)
+        factors = state.U, state.s, state.V
+        return as_low_rank(self.sampling, factors, certificate, float(penalty), self.offsets)
 
 
 def soft_impute(
@@ -143,37 +157,51 @@ def soft_impute_path(
     return tuple(fits[place] for place in places)
 
 
-def _scores(
-    observed: Observed, fold: Fold, alphas: Floats, center: bool, limits: Limits, stop: StopFlag
-) -> Iterator[tuple[float, bool]]:
-    test, training = (
-        observed.subset(fold.test),
-        observed.subset(fold.train_weights(np.ones(observed.values.size)) > 0),
-    )
-    imputer = _Imputer(training, center, limits, stop)
-    for alpha in alphas:
-        if stop[0]:
-            return
-        fit = imputer.fit(alpha)
-        yield (
-            float(np.mean((fit.predict(test.rows, test.columns) - test.values) ** 2)),
-            fit.converged,
-        )
+class _Validator:
+    """Fits a fold's training entries at one penalty after another, and scores the others."""
+
+    def __init__(self, observed: Observed, fold: Fold, center: bool, limits: Limits) -> None:
+        self.observed = observed
+        self.fold = fold
+        self.center = center
+        self.limits = limits
+        self.paused: tuple[float, Floats, Floats, Floats] | None = None
+
+    def scores(self, alphas: Floats, stop: StopFlag) -> Iterator[tuple[float, bool]]:
+        """Each mean squared error, and whether its fit converged. A later call resumes."""
+        test = self.observed.subset(self.fold.test)
+        trains = self.fold.train_weights(np.ones(self.observed.values.size)) > 0
+        # Only the factors are kept between calls, so that idle folds hold no copy of the data.
+        imputer = _Imputer(self.observed.subset(trains), self.center, self.limits, stop)
+        state = imputer.state
+        if self.paused:
+            imputer.reached, state.U, state.s, state.V = self.paused
+        for alpha in alphas:
+            if stop[0]:
+                return
+            fit = imputer.fit(alpha)
+            self.paused = imputer.reached, state.U, state.s, state.V
+            errors = fit.predict(test.rows, test.columns) - test.values
+            yield float(np.mean(errors**2)), fit.converged
 
 
 def _useful_range(
     observed: Observed, fold: Fold, top: float, center: bool, limits: Limits
 ) -> float:
     """The share of `top` at which a rough path on one fold has stopped improving."""
-    shares, last = 0.6 ** np.arange(1, 19), math.inf
-    rough = limits._replace(tol=max(limits.tol, 1e-2))
-    for share, (score, _) in zip(
-        shares, _scores(observed, fold, top * shares, center, rough, NEVER_STOP), strict=False
-    ):
+    shares = 0.6 ** np.arange(1, 19)
+    rough = _Validator(observed, fold, center, limits._replace(tol=max(limits.tol, 1e-2)))
+    last = math.inf
+    for share, (score, _) in zip(shares, rough.scores(top * shares, NEVER_STOP), strict=True):
         if score > last * (1 - 1e-4) and share < 0.3:
             return float(0.8 * share)
         last = score
     return float(shares[-1])
+
+
+def _still_falling(scores: Floats) -> bool:
+    """Whether the last mean score is the best, and clearly better than the one before."""
+    return bool(scores[-1] < (1 - _LEVEL) * scores[:-1].min())
 
 
 def soft_impute_cv(
@@ -192,8 +220,9 @@ def soft_impute_cv(
     """Choose the penalty of `soft_impute` by the mean squared error on held-out entries.
 
     `cv` divides the observed entries, taken row by row, as `lasso_cv`'s divides rows. By default a
-    count of `alphas` ends a little past the best penalty of a rough search on the first fold.
-    Folds are solved to 1000 times `tol`, and the refit to `tol`.
+    count of `alphas` ends a little past the best penalty of a rough search on the first fold, and
+    the grid grows while the score still falls at its end. Folds are solved to 1000 times `tol`,
+    and the refit to `tol`.
     """
     observed, limits, threads = (
         check_observed(M),
@@ -211,15 +240,28 @@ def soft_impute_cv(
         top = whole.alpha_max() if grid.relative else 1.0
         if grid.relative and eps is None:
             grid = check_grid(alphas, _useful_range(observed, folds[0], top, center, limits))
-        ordered, places = descending(penalties := top * grid.values)
-        outcomes = np.array(
-            parallel_map(
-                lambda fold, stop: list(_scores(observed, fold, ordered, center, scoring, stop)),
-                folds,
-                threads,
-                True,
+        validators = [_Validator(observed, fold, center, scoring) for fold in folds]
+
+        def validate(ordered: Floats) -> Floats:
+            """A score and a flag for convergence, by fold and penalty."""
+            return np.array(
+                parallel_map(
+                    lambda one, stop: list(one.scores(ordered, stop)), validators, threads, True
+                )
             )
-        )
+
+        penalties = top * grid.values
+        ordered, places = descending(penalties)
+        outcomes = validate(ordered)
+        if grid.relative and eps is None and penalties.size > 1:
+            ratio = min(max(grid.values[1], 0.3), 0.8)
+            while (
+                _still_falling(outcomes[:, :, 0].mean(axis=0))
+                and penalties[-1] * ratio >= _SMALLEST_SHARE * top
+            ):
+                penalties = np.append(penalties, penalties[-1] * ratio)
+                outcomes = np.hstack([outcomes, validate(penalties[-1:])])
+            places = np.arange(penalties.size)
         scores = outcomes[:, places, 0]
         best = whole.fit(penalties[best_index(penalties, scores)])
     missed = int((outcomes[:, :, 1] == 0).sum()) + (not best.converged)

@@ -18,13 +18,20 @@ from fastsolve.kernels.lanes import LANES
 from fastsolve.parallel import one_blas_thread
 from fastsolve.results import warn_unconverged
 from fastsolve.solvers.completion.exact import method_of_multipliers
-from fastsolve.solvers.completion.low_rank import LowRank, as_low_rank
+from fastsolve.solvers.completion.low_rank import Certificate, LowRank, as_low_rank
 from fastsolve.solvers.completion.observed import Sampling, check_observed
 from fastsolve.solvers.completion.soft_impute import Limits, check_limits
-from fastsolve.solvers.completion.spectrum import orthonormal, outside, spectral_norm
+from fastsolve.solvers.completion.spectrum import (
+    leading_directions,
+    orthonormal,
+    outside,
+    singular_triplets,
+)
 
 _SPARE, _MEMORY = 3, 10
 _PATIENCE = 200  # iterations, after which a method that minds the conditioning less takes over
+_LARGEST_TAU = 1e6  # times ‖M‖₂; beyond it, taking tau off Y's singular values loses X's digits
+_SMALLEST_TAU = 1e-13  # times ‖M‖₂; below it, the other method loses the nuclear norm to rounding
 
 
 class _Thresholder:
@@ -111,10 +118,25 @@ class _Thresholder:
         return bound(found.bound)
 
 
+def _hand_over(sampling: Sampling, tau: float, limits: Limits, spent: int) -> LowRank:
+    """Solve the same problem by the method of multipliers, whose objective is ours over tau."""
+    fit = method_of_multipliers(sampling, limits._replace(max_iter=limits.max_iter - spent), tau)
+    unit = tau * sampling.scale
+    return dataclasses.replace(
+        fit, objective=unit * fit.objective, gap=unit * fit.gap, n_iter=fit.n_iter + spent
+    )
+
+
 @one_blas_thread()
 def _ascend(sampling: Sampling, tau: float | None, step: float | None, limits: Limits) -> LowRank:
-    values, top, tol = sampling.values, spectral_norm(sampling, 0.1) or 1.0, max(limits.tol, 1e-12)
+    values = sampling.values
+    tol = max(limits.tol, 1e-12)
+    # A Ritz value is far closer than its bound, so the default tau does not depend on the start.
+    top = float(leading_directions(sampling, 1e-4 if tau is None else 0.1).values[0]) or 1.0
     tau = 5 * top / sampling.filled if tau is None else tau / sampling.scale
+    may_hand_over = not step and tau > _SMALLEST_TAU * top
+    if may_hand_over and tau > _LARGEST_TAU * top:
+        return _hand_over(sampling, tau, limits, 0)
     state, scale, length = (
         _Thresholder(sampling, tau, limits.max_rank),
         float(norm(values)),
@@ -124,17 +146,8 @@ def _ascend(sampling: Sampling, tau: float | None, step: float | None, limits: L
     earlier, misfit, recent = (Y, values), scale, collections.deque[float](maxlen=_MEMORY)
     lower, converged, sharpness = -math.inf, False, 1.0
     for n_iter in range(1, limits.max_iter + 1):
-        if not step and n_iter > _PATIENCE:
-            fit = method_of_multipliers(
-                sampling, limits._replace(max_iter=limits.max_iter - _PATIENCE), tau + 1e-100
-            )
-            unit = tau * sampling.scale
-            return dataclasses.replace(
-                fit,
-                objective=unit * fit.objective,
-                gap=unit * fit.gap,
-                n_iter=fit.n_iter + _PATIENCE,
-            )
+        if may_hand_over and n_iter > _PATIENCE:
+            return _hand_over(sampling, tau, limits, _PATIENCE)
         state.follow(Y, sharpness * misfit / math.sqrt(sampling.filled))
         residual = values - sampling.sample(state.U * state.s, state.V)
         objective, dual = (
@@ -165,9 +178,8 @@ def _ascend(sampling: Sampling, tau: float | None, step: float | None, limits: L
             if converged := bool(lower >= objective * (1 - tol)):
                 break
             sharpness /= 2
-        if n_iter == limits.max_iter or (
-            step and state.values[limits.max_rank :].max(initial=0) > 2 * tau
-        ):
+        cramped = state.values[limits.max_rank :].max(initial=0) > 2 * max(tau, tol * scale)
+        if n_iter == limits.max_iter or (cramped and not may_hand_over):
             lower = state.dual_bound(Y, math.inf)
             break
         if (
@@ -182,14 +194,15 @@ def _ascend(sampling: Sampling, tau: float | None, step: float | None, limits: L
             )
             length = min(max(long if short > 0.5 * long else short, 1.0), 8 * length)
         earlier, Y = (Y, residual), Y + length * residual
+    # V came from a Gram matrix, which costs it orthogonality when tau is small.
+    U, s, V = singular_triplets(state.U * state.s, state.V)
+    objective = tau * s.sum() + s @ s / 2
+    gap = min(max(objective - lower, 0.0), objective) if misfit <= tol * scale else math.inf
     unit = sampling.scale**2
-    figures = (
-        objective * unit,
-        min(max(objective - lower, 0.0), objective) * unit,
-        n_iter,
-        converged,
+    certificate = Certificate(
+        objective * unit, gap * unit, n_iter, converged, residual=misfit / (scale or 1.0)
     )
-    return as_low_rank(sampling, (state.U, state.s, state.V), figures)
+    return as_low_rank(sampling, (U, s, V), certificate)
 
 
 def svt(
@@ -208,7 +221,8 @@ def svt(
     Parameters
     ----------
     tau : float, optional
-        By default, five times an estimate of the whole matrix's largest singular value.
+        By default, five times an estimate of the whole matrix's largest singular value: that of
+        the observed entries, over the share observed.
     step : float, optional
         A constant step, such as the published 1.2 over the observed fraction, which may diverge.
         By default each step is fitted to the last, and shortened if it does not gain.
