@@ -8,7 +8,7 @@ from scipy.sparse.linalg import aslinearoperator
 import fastsolve as fs
 from tests.audit.compiled_calls import solve_compiled
 from tests.audit.completion_data import disguised, hard_equations, hard_matrix, small_matrix
-from tests.audit.frame import SABOTAGES, Sabotage, auditor, route
+from tests.audit.frame import SABOTAGES, Report, Sabotage, auditor, route
 
 EPS = np.finfo(float).eps
 _PACKAGE = "fastsolve.solvers.completion"
@@ -30,7 +30,9 @@ SPARSE_PATTERN = route(
     lambda sampling, _: sampling.pattern.starts.size > 0,
 )
 THRESHOLDING = route("svt's dual bound", f"{_PACKAGE}.svt._Thresholder.dual_bound")
-HAND_OVER = route("svt's hand-over", f"{_PACKAGE}.svt.method_of_multipliers")
+HAND_OVER = route("svt's hand-over", f"{_PACKAGE}.svt.match_entries")
+BARRIER = route("barrier for soft_impute", f"{_PACKAGE}.soft_impute.follow_central_path")
+EXACT_BARRIER = route("barrier for exact entries", f"{_PACKAGE}.exact.follow_central_path")
 ORTHONORMAL_ROWS = route("orthonormal rows", f"{_PACKAGE}.recovery._with_orthonormal_rows")
 UNIT_ROWS = route("unit rows", f"{_PACKAGE}.recovery._with_unit_rows")
 ROW_DECOMPOSITION = route("fold_in by SVD", f"{_PACKAGE}.new_rows._by_decomposition")
@@ -112,7 +114,7 @@ def _penalty(rng, report, M, decades):
     return share * norm(np.nan_to_num(M), 2)
 
 
-@auditor(4, 150, [WHOLE_SPACE, DENSE_PATTERN, SPARSE_PATTERN])
+@auditor(4, 150, [WHOLE_SPACE, DENSE_PATTERN, SPARSE_PATTERN, BARRIER])
 def soft_impute(rng, report):
     M = small_matrix(rng, report, rng.choice([8, 12, 20]))
     alpha = _penalty(rng, report, M, rng.choice([2, 4, 8]))
@@ -211,7 +213,7 @@ def _audit_exact(rng, report, solve, M, weight, ridge):
         assert abs(fit.objective - other.objective / unit ** (1 + ridge)) <= room * best
 
 
-@auditor(2, 50)
+@auditor(2, 50, [EXACT_BARRIER])
 def complete(rng, report):
     def solve(M, unit, options):
         return report.solve(fs.complete, M, **options)
@@ -251,7 +253,7 @@ def compiled_svt(rng, report):
     options = limits(rng, report)
     tol = options.get("tol", 1e-6)
     fit = solve_compiled(report, fs.compiled.svt, M, tau, **options)
-    hint = fs.svt(M, tau=tau, tol=1e-4).to_dense()
+    hint = matrix_of(Report(report.auditor, report.seed).solve(fs.svt, M, tau=tau))  # not timed
     check_exact(M, fit, fit.matrix.astype(np.longdouble), tau, 1, tol, hint)
 
 

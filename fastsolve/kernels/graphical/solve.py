@@ -104,8 +104,11 @@ def _ascend_surely(
 def _salvage(c: Component) -> Certificate:
     """Certify an unfinished point, shrinking the precision's edges until it is definite."""
     symmetrise(c)
+    # The optimum's eigenvalues are at least 1/size. Far below that, a precision is a poor answer,
+    # and its log-determinant is inexact.
+    floor = 0.1 / c.variables.size
     for attempt in range(60):
-        if shifted_log_det(c, c.primal, 0.0) > -math.inf:
+        if shifted_log_det(c, c.primal, -floor) > -math.inf:
             break
         for j in range(c.variables.size):
             for i in range(c.variables.size):

@@ -1,12 +1,14 @@
 """The matrix of least nuclear norm that fits its observations exactly."""
 
+import dataclasses
 import math
 from typing import Any
 
 import numpy as np
 
-from fastsolve.parallel import NEVER_STOP
+from fastsolve.parallel import NEVER_STOP, one_blas_thread
 from fastsolve.results import warn_unconverged
+from fastsolve.solvers.completion.barrier import follow_central_path, patience
 from fastsolve.solvers.completion.factorisation import Factorisation, Review
 from fastsolve.solvers.completion.low_rank import Certificate, LowRank, as_low_rank
 from fastsolve.solvers.completion.observed import Sampling, check_observed
@@ -14,11 +16,8 @@ from fastsolve.solvers.completion.soft_impute import Limits, check_limits
 from fastsolve.solvers.completion.spectrum import leading_directions
 
 
-def method_of_multipliers(sampling: Sampling, limits: Limits, tau: float = math.inf) -> LowRank:
-    """Minimise ‖X‖∗ + ‖X‖²/2tau on the observations, for a tau in the units of `sampling`.
-
-    The residual is added back to the target, again and again; over alpha, it is the dual point.
-    """
+def _by_multipliers(sampling: Sampling, limits: Limits, tau: float) -> LowRank:
+    """Add the residual back to the target, again and again; over alpha, it is the dual point."""
     values, state, tol = (
         sampling.values,
         Factorisation(sampling, limits.max_rank, NEVER_STOP, tau),
@@ -85,6 +84,47 @@ def method_of_multipliers(sampling: Sampling, limits: Limits, tau: float = math.
     return as_low_rank(sampling, (state.U, state.s, state.V), certificate)
 
 
+def _by_barrier(sampling: Sampling, limits: Limits, tau: float) -> LowRank:
+    """The interior-point method's answer, certified by a dense decomposition of its multiplier."""
+    values = sampling.values
+    tol = max(limits.tol, 1e-12)
+    found = follow_central_path(sampling, 0.0, tau, limits.max_iter, NEVER_STOP)
+    # Cut the tail of tiny singular values, as far as a tenth of the tolerance allows.
+    tails = np.cumsum(found.s[::-1])
+    rank = min(int((tails > 0.1 * tol * np.linalg.norm(values)).sum()), limits.max_rank)
+    U, s, V = found.U[:, :rank], found.s[:rank], found.V[:, :rank]
+    objective = float(s.sum() + s @ s / (2 * tau))
+    residual = float(np.linalg.norm(values - sampling.sample(U * s, V)) / np.linalg.norm(values))
+
+    # For any multiplier Y, the optimum is at least ⟨Y, M⟩ − tau/2·Σ max(σ(Y) − 1, 0)².
+    # Split Y into X/tau and a rest, and shrink both until the rest has a norm of at most 1.
+    Y = sampling.transposed_times(found.multiplier, np.eye(sampling.m)).T
+    rest = Y - found.U * (found.s / tau) @ found.V.T
+    excess = max(float(np.linalg.norm(rest, 2)), 1.0)
+    lower = found.multiplier @ values / excess - found.s @ found.s / (2 * tau * excess**2)
+    gap = max(objective - max(lower, 0.0), 0.0) if residual <= tol else math.inf
+    certificate = Certificate(
+        objective=sampling.scale * objective,
+        gap=sampling.scale * gap,
+        n_iter=found.steps,
+        converged=gap <= tol * objective,
+        residual=residual,
+    )
+    return as_low_rank(sampling, (U, s, V), certificate)
+
+
+@one_blas_thread()
+def match_entries(sampling: Sampling, limits: Limits, tau: float = math.inf) -> LowRank:
+    """Minimise ‖X‖∗ + ‖X‖²/2tau on the observations, for a tau in the units of `sampling`."""
+    budget = min(limits.max_iter, patience(sampling))
+    fit = _by_multipliers(sampling, limits._replace(max_iter=budget), tau)
+    if fit.converged or not budget <= fit.n_iter < limits.max_iter:
+        return fit
+    other = _by_barrier(sampling, limits._replace(max_iter=limits.max_iter - budget), tau)
+    best = min(other, fit, key=lambda one: (one.gap, one.residual))
+    return dataclasses.replace(best, n_iter=budget + other.n_iter)
+
+
 def complete(
     M: Any, *, max_rank: int | None = None, tol: float = 1e-6, max_iter: int = 100_000
 ) -> LowRank:
@@ -98,6 +138,6 @@ def complete(
     np.float64(1.0)
     """
     limits = check_limits(max_rank, tol, max_iter)
-    fit = method_of_multipliers(Sampling(check_observed(M)), limits)
+    fit = match_entries(Sampling(check_observed(M)), limits)
     warn_unconverged("complete", not fit.converged, 1, fit.rank >= limits.max_rank)
     return fit

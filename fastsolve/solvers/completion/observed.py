@@ -155,6 +155,14 @@ class Sampling:
             self.m, self.n, starts, stored.indices.astype(np.uint32), np.ones(rows.size)
         )
 
+    def positions(self) -> tuple[Ints, Ints, Ints]:
+        """Where each observation stands among the entries, and its row and column."""
+        places = np.flatnonzero(self.pattern.ones)
+        if self.pattern.starts.size == 0:
+            return places, places // self.n, places % self.n
+        rows = np.repeat(np.arange(self.m), np.diff(self.pattern.starts))
+        return places, rows, self.pattern.columns.astype(np.int64)
+
     def times(self, entries: Floats, right: Floats) -> Floats:
         products.times(
             self.pattern,

@@ -135,7 +135,7 @@ def _certified(
     U, s, Vt = np.linalg.svd(layout.view(found.x), full_matrices=False)
     # The projection onto the equations leaves a tail of tiny singular values: cut what can go.
     least = int((np.cumsum(s[::-1]) > tol / 2 * s.sum()).sum())
-    for rank in range(least, s.size + 1):
+    for rank in range(least, np.count_nonzero(s) + 1):
         residual, misfit = equations.misfit((U[:, :rank] * s[:rank] @ Vt[:rank]).ravel())
         if misfit <= tol:
             break

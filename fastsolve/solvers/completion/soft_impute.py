@@ -10,6 +10,7 @@ from fastsolve import checks
 from fastsolve.arrays import Floats, StopFlag
 from fastsolve.parallel import NEVER_STOP, one_blas_thread, parallel_map
 from fastsolve.results import warn_unconverged
+from fastsolve.solvers.completion.barrier import follow_central_path, patience
 from fastsolve.solvers.completion.factorisation import Factorisation, Review
 from fastsolve.solvers.completion.low_rank import Certificate, LowRank, as_low_rank
 from fastsolve.solvers.completion.observed import Observed, Sampling, check_observed
@@ -52,6 +53,15 @@ class _Imputer:
     def alpha_max(self) -> float:
         return self.sampling.scale * leading_directions(self.sampling, 1e-12).bound or 1.0
 
+    def _restart_from_barrier(self, alpha: float) -> None:
+        state = self.state
+        steps = self.limits.max_iter - state.iterations
+        found = follow_central_path(self.sampling, alpha, math.inf, steps, state.stop)
+        state.iterations += found.steps
+        rank = int((found.s > 1e3 * found.mu).sum())
+        if found.steps < steps and rank <= state.max_rank:
+            state.U, state.s, state.V = found.U[:, :rank], found.s[:rank], found.V[:, :rank]
+
     def _solve(self, alpha: float, tol: float) -> Certificate:
         """Move the factors to the optimum at `alpha`, which is in the sampling's units."""
         target = self.sampling.values
@@ -71,7 +81,12 @@ class _Imputer:
             _, gap, allowed = measure(review, rest)
             return gap / allowed
 
-        review, rest = self.state.solve(target, alpha, shortfall, self.limits.max_iter)
+        state, max_iter = self.state, self.limits.max_iter
+        budget = min(max_iter, state.iterations + patience(self.sampling))
+        review, rest = state.solve(target, alpha, shortfall, budget)
+        if shortfall(review, rest) > 1 and budget <= state.iterations < max_iter:
+            self._restart_from_barrier(alpha)
+            review, rest = state.solve(target, alpha, shortfall, max_iter)
         self.reached = alpha
         objective, gap, allowed = measure(review, rest)
         unit = self.sampling.scale**2

@@ -17,7 +17,7 @@ from fastsolve.arrays import Floats
 from fastsolve.kernels.lanes import LANES
 from fastsolve.parallel import one_blas_thread
 from fastsolve.results import warn_unconverged
-from fastsolve.solvers.completion.exact import method_of_multipliers
+from fastsolve.solvers.completion.exact import match_entries
 from fastsolve.solvers.completion.low_rank import Certificate, LowRank, as_low_rank
 from fastsolve.solvers.completion.observed import Sampling, check_observed
 from fastsolve.solvers.completion.soft_impute import Limits, check_limits
@@ -52,12 +52,15 @@ class _Thresholder:
         left = orthonormal(image)[0]
         right = self.sampling.transposed_times(Y, left)
         squares, turn = np.linalg.eigh(right.T @ right)
-        self.values, turn = (
-            np.sqrt(np.maximum(squares[::-1], 1e-30 * squares[-1] + 1e-300)),
-            turn[:, ::-1].copy(),
-        )
+        if max(squares[0], self.tau**2) > 1e-8 * squares[-1]:
+            self.values = np.sqrt(np.maximum(squares[::-1], 1e-30 * squares[-1] + 1e-300))
+            turn = turn[:, ::-1].copy()
+            self.block = right @ (turn / self.values)
+        else:  # squaring has cost the singular values near tau their digits
+            self.block, self.values, back = np.linalg.svd(right, full_matrices=False)
+            self.values = np.maximum(self.values, 1e-150)
+            turn = back.T
         rank = min(int((self.values > self.tau).sum()), self.max_rank)
-        self.block = right @ (turn / self.values)
         self.U, self.s, self.V = (
             left @ turn[:, :rank],
             self.values[:rank] - self.tau,
@@ -120,7 +123,7 @@ class _Thresholder:
 
 def _hand_over(sampling: Sampling, tau: float, limits: Limits, spent: int) -> LowRank:
     """Solve the same problem by the method of multipliers, whose objective is ours over tau."""
-    fit = method_of_multipliers(sampling, limits._replace(max_iter=limits.max_iter - spent), tau)
+    fit = match_entries(sampling, limits._replace(max_iter=limits.max_iter - spent), tau)
     unit = tau * sampling.scale
     return dataclasses.replace(
         fit, objective=unit * fit.objective, gap=unit * fit.gap, n_iter=fit.n_iter + spent
@@ -130,9 +133,12 @@ def _hand_over(sampling: Sampling, tau: float, limits: Limits, spent: int) -> Lo
 @one_blas_thread()
 def _ascend(sampling: Sampling, tau: float | None, step: float | None, limits: Limits) -> LowRank:
     values = sampling.values
+    if not values.any():
+        zero = np.empty((sampling.m, 0)), np.empty(0), np.empty((sampling.n, 0))
+        return as_low_rank(sampling, zero, Certificate(0.0, 0.0, n_iter=0, converged=True))
     tol = max(limits.tol, 1e-12)
     # A Ritz value is far closer than its bound, so the default tau does not depend on the start.
-    top = float(leading_directions(sampling, 1e-4 if tau is None else 0.1).values[0]) or 1.0
+    top = float(leading_directions(sampling, 1e-4 if tau is None else 0.1).values[0])
     tau = 5 * top / sampling.filled if tau is None else tau / sampling.scale
     may_hand_over = not step and tau > _SMALLEST_TAU * top
     if may_hand_over and tau > _LARGEST_TAU * top:
@@ -192,15 +198,15 @@ def _ascend(sampling: Sampling, tau: float | None, step: float | None, limits: L
                 if along > 0
                 else (4 * length,) * 2
             )
-            length = min(max(long if short > 0.5 * long else short, 1.0), 8 * length)
+            length = min(max(long if short > 0.5 * long else short, 1.0), 8 * length, 1e100)
         earlier, Y = (Y, residual), Y + length * residual
-    # V came from a Gram matrix, which costs it orthogonality when tau is small.
+    # V may come from a Gram matrix, which costs it orthogonality when tau is small.
     U, s, V = singular_triplets(state.U * state.s, state.V)
     objective = tau * s.sum() + s @ s / 2
     gap = min(max(objective - lower, 0.0), objective) if misfit <= tol * scale else math.inf
     unit = sampling.scale**2
     certificate = Certificate(
-        objective * unit, gap * unit, n_iter, converged, residual=misfit / (scale or 1.0)
+        objective * unit, gap * unit, n_iter, converged, residual=misfit / scale
     )
     return as_low_rank(sampling, (U, s, V), certificate)
 
