@@ -191,7 +191,9 @@ def test_a_binding_limit_is_not_called_converged(solve, limit):
         fit = solve(M, **limit)
     assert not fit.converged and fit.rank <= limit.get("max_rank", 40)
     assert np.isfinite(fit.gap) == (fit.residual <= 1e-6)
-    assert fit.objective - fit.gap <= solve(M).objective
+    if np.isfinite(fit.gap):  # only soft_impute has no constraint to break
+        best = references.soft_impute(M, 0.5, 200)
+        assert fit.objective - fit.gap <= np.nansum((best - M) ** 2) / 2 + 0.5 * norm(best, "nuc")
     assert solve(M, max_rank=solve(M).rank + 1).converged
 
 

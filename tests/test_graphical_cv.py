@@ -62,3 +62,26 @@ def test_a_column_may_be_constant_within_a_fold():
 def test_bad_input_is_named(change, message):
     with pytest.raises(ValueError, match=message):
         fs.graphical_lasso_cv(**{"X": np.eye(9, 3), **change})
+
+
+@pytest.mark.parametrize("criterion", ["likelihood", "ebic"])
+@pytest.mark.parametrize("kind", ["one strong factor", "mixed units"])
+def test_a_default_grid_grows_until_the_score_turns(kind, criterion):
+    X = graph_samples(400, 8, seed=0)[0]
+    if kind == "mixed units":
+        X = np.column_stack([X, 300 * np.random.default_rng(1).standard_normal((400, 2)).cumsum(1)])
+    else:
+        X = X + 30 * np.random.default_rng(1).standard_normal((400, 1))
+    options = {"criterion": criterion, "standardize": kind != "mixed units"}
+    short, long = (fs.graphical_lasso_cv(X, 60, eps=eps, **options) for eps in (1e-2, 1e-8))
+    chosen = fs.graphical_lasso_cv(X, **options)
+    assert short.alphas.size == 60 and (np.diff(chosen.alphas) < 0).all()
+    assert chosen.alpha < short.alphas[-1] and chosen.best.alpha == chosen.alpha
+    assert chosen.scores.min() - long.scores.min() < 0.02 * (short.scores.min() - long.scores.min())
+
+
+def test_a_default_grid_that_turns_keeps_its_count_and_one_that_cannot_ends():
+    X = graph_samples(40, 8, seed=0)[0]
+    assert fs.graphical_lasso_cv(X).alphas.size == 20
+    copies = fs.graphical_lasso_cv(np.hstack([X, X]))
+    assert copies.best.converged and 1e-8 <= copies.alphas[-1] < 1e-4

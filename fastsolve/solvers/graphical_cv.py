@@ -120,13 +120,14 @@ def _extended(
     """Carry a descending grid on until the score turns, or gains less than `level` in a step."""
     ratio = min(max(alphas[1] / alphas[0], 0.3), 0.8)
     shares = ratio ** np.arange(1, 1 + math.ceil(math.log(0.3, ratio)))
-    # In mixed units, the score can rest while the variables of small variance still have no edge.
+    # In mixed units the score can rest, or rise a little, before the variables of small variance
+    # gain their first edges.
     strongest = np.abs(covariance - np.diag(covariance.diagonal())).max(axis=0)
-    all_linked_below = strongest[strongest > 0].min(initial=math.inf)
+    all_linked_below = 0.3 * strongest[strongest > 0].min(initial=math.inf)
     while alphas[-1] * shares[-1] >= _SMALLEST_SHARE * alphas[0]:
         scores = outcomes[:, :, 0].mean(axis=0)
         gain = scores[:-1].min() - scores[-1]
-        if gain <= (-level if alphas[-1] >= all_linked_below else level):
+        if gain <= (-100 * level if alphas[-1] >= all_linked_below else level):
             break
         further = alphas[-1] * shares
         alphas = np.concatenate([alphas, further])

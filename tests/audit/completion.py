@@ -114,7 +114,7 @@ def _penalty(rng, report, M, decades):
     return share * norm(np.nan_to_num(M), 2)
 
 
-@auditor(4, 150, [WHOLE_SPACE, DENSE_PATTERN, SPARSE_PATTERN, BARRIER])
+@auditor(4, 330, [WHOLE_SPACE, DENSE_PATTERN, SPARSE_PATTERN, BARRIER])
 def soft_impute(rng, report):
     M = small_matrix(rng, report, rng.choice([8, 12, 20]))
     alpha = _penalty(rng, report, M, rng.choice([2, 4, 8]))
@@ -339,3 +339,147 @@ def fold_in(rng, report):
     assert folded.objective - folded.gap <= best + rounding
     floor = 1e-24 * np.nansum(new**2)
     assert folded.gap <= 1e-6 * folded.objective + floor or not folded.converged
+
+
+_CERTIFICATES = "tests/test_completion_certificates.py"
+
+
+def _sabotage(name, file, old, new, auditor=None):
+    """The fault should fail the `auditor` named, or else the direct tests of certificates."""
+    tests = f"tests/test_audit.py -k every_route[{auditor}]" if auditor else _CERTIFICATES
+    file = file if "/" in file else f"solvers/completion/{file}"
+    SABOTAGES[f"completion: {name}"] = Sabotage(file, old, new, tests)
+
+
+_sabotage(
+    "no margin on the Lanczos bound",
+    "spectrum.py",
+    "math.sqrt(_bound(squares, first, last, block, m - rank))",
+    "largest",
+)
+_sabotage("the Lanczos bound takes chances", "spectrum.py", "_CHANCE = 1e-8", "_CHANCE = 1e-2")
+_sabotage(
+    "the whole-space bound is short",
+    "spectrum.py",
+    "                bound = largest\n",
+    "                bound = 0.99 * largest\n",
+)
+_sabotage(
+    "the residual's norm ignores its leaks",
+    "factorisation.py",
+    "down, across = self.leaks",
+    "down, across = 0.0, 0.0",
+    "soft_impute",
+)
+_sabotage(
+    "soft_impute's dual point is not shrunk",
+    "soft_impute.py",
+    "kept = min(alpha / bound, 1.0) if bound else 1.0",
+    "kept = 1.0",
+    "soft_impute",
+)
+_sabotage(
+    "the dense pattern counts its gaps as zeros",
+    "observed.py",
+    "np.zeros(m * n), np.zeros(m * n)",
+    "np.zeros(m * n), np.ones(m * n)",
+    "soft_impute",
+)
+_sabotage(
+    "the sparse pattern drops its zeros",
+    "observed.py",
+    "        stored = stored.tocsc() if self.transposed else stored\n",
+    "        stored = stored.tocsc() if self.transposed else stored\n"
+    "        stored.eliminate_zeros()\n"
+    "        rows = stored.indices\n",
+    "soft_impute",
+)
+_sabotage(
+    "a small penalty is approached in one stride",
+    "soft_impute.py",
+    "_LONGEST_STRIDE = 30",
+    "_LONGEST_STRIDE = 1e300",
+)
+_sabotage(
+    "terms that overshoot are grown again",
+    "factorisation.py",
+    "if self.s.size > s.size:",
+    "if True:",
+)
+_sabotage("the barrier always gives up", "barrier.py", "_MOST_STEPS = 200", "_MOST_STEPS = 1")
+_sabotage(
+    "the barrier's dual point is not shrunk",
+    "exact.py",
+    "excess = max(float(np.linalg.norm(rest, 2)), 1.0)",
+    "excess = 0.9",
+)
+_sabotage(
+    "the multipliers' bound always agrees",
+    "exact.py",
+    "return objective() - max(float(lower), 0.0),",
+    "return 0.0,",
+    "complete",
+)
+_sabotage(
+    "complete gives an infeasible point a gap",
+    "exact.py",
+    " if misfit <= tol * scale else math.inf",
+    "",
+    "complete",
+)
+_sabotage(
+    "svt's dual bound always agrees",
+    "svt.py",
+    "lower = state.dual_bound(Y, objective * (1 - tol))",
+    "lower = objective",
+)
+_sabotage(
+    "svt's dual bound ignores the leak",
+    "svt.py",
+    "(math.hypot(size, beyond) + leak)",
+    "math.hypot(size, beyond)",
+)
+_sabotage(
+    "svt gives an infeasible point a gap",
+    "svt.py",
+    " if misfit <= tol * scale else math.inf",
+    "",
+    "svt",
+)
+_sabotage(
+    "svt never hands over", "svt.py", "may_hand_over = not step", "may_hand_over = False", "svt"
+)
+_sabotage(
+    "compiled svt's bound always agrees",
+    "compiled/matrices.py",
+    "gap = -inner(point, residual)",
+    "gap = 0.0",
+)
+_sabotage(
+    "recovery leaves its rows in their units",
+    "recovery.py",
+    "return np.where(norms > 0, norms, norms.max() or 1.0)",
+    "return np.full(norms.size, norms.max() or 1.0)",
+    "low_rank_recovery",
+)
+_sabotage(
+    "recovery does not charge its decomposition",
+    "recovery.py",
+    " - drift * math.sqrt(s.size) * float(norm(s))",
+    "",
+)
+_sabotage(
+    "recovery gives an infeasible point a gap", "recovery.py", " if misfit <= tol else math.inf", ""
+)
+_sabotage(
+    "fold_in trusts the normal equations",
+    "new_rows.py",
+    "    floors = ",
+    "    gaps[:] = 0.0\n    floors = ",
+)
+_sabotage(
+    "the default grid never grows",
+    "soft_impute.py",
+    "if grid.relative and eps is None and",
+    "if False and",
+)

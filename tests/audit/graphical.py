@@ -13,7 +13,7 @@ _QUICK_SWEEPS = 40  # the most that the first attempt takes
 QUICK = route(
     "graphical first attempt",
     f"{_DRIVER}._solve_components",
-    lambda found, data, guess, settings, *_: found[0].converged and 0 < found[0].n_iter < 10,
+    lambda found, *_: found[0].converged and 0 < found[0].n_iter < 10,
 )
 SECOND = route(
     "graphical second attempt",
@@ -116,7 +116,7 @@ def hard_problem(rng, report, decades, matrices=True):
     elif form == "indefinite":
         alpha = share * units
         S = S + np.where(np.eye(p), 0, alpha * _symmetric_draw(rng, [-0.8, 0.8], p))
-    report.notes.append(str(form))
+    report.notes.append(str(form) or "number")
     return S, alpha
 
 
@@ -149,6 +149,8 @@ def _audit_one(rng, report, S, alpha, options):
     S, penalties = S[order] * units, penalties[order] * units
     twin = report.solve(fs.graphical_lasso, S, penalties, penalize_diagonal=True)
     report.condition = max(report.condition, _condition(twin))
+    # The gap is of second order, so a hundredth of the tolerance asks for one more digit.
+    report.condition *= np.sqrt(1e-6 / min(options.get("tol", 1), 1e-6))
     shift = 2 * np.log(scales).sum()
     other = check_graph(S, penalties, twin) - shift
     assert graph.objective - graph.gap <= other + 1e-11
@@ -244,3 +246,80 @@ def compiled_graphical_lasso(rng, report):
     check_graph(S, penalties, graph, tol)
     best = objective_at(S, penalties, report.solve(fs.graphical_lasso, S, alpha).precision)
     assert graph.objective - graph.gap <= best + 1e-11
+
+
+def _sabotage(name, file, old, new, tests="tests/test_audit.py -k graphical"):
+    SABOTAGES[f"graphical: {name}"] = Sabotage(file, old, new, tests)
+
+
+_KERNELS = "kernels/graphical"
+_sabotage(
+    "the gap is a tenth of the truth",
+    f"{_KERNELS}/certificate.py",
+    "gap = abs(total(linear)",
+    "gap = 0.1 * abs(total(linear)",
+)
+_sabotage(
+    "the dual point may leave its box",
+    f"{_KERNELS}/certificate.py",
+    "dual = where_positive(high - dual, dual, high)",
+    "dual = load(c.dual, row + i)",
+)
+_sabotage(
+    "rounding is not charged",
+    f"{_KERNELS}/solve.py",
+    "found.gap + found.rounding, sweeps",
+    "found.gap, sweeps",
+)
+_sabotage(
+    "every solve counts as converged",
+    f"{_KERNELS}/solve.py",
+    "CONVERGED if passed else UNFINISHED",
+    "CONVERGED",
+)
+_sabotage(
+    "components are split at edges",
+    f"{_KERNELS}/structure.py",
+    "abs(data.covariance[row + j]) > limit",
+    "abs(data.covariance[row + j]) > 1.05 * limit",
+)
+_sabotage(
+    "the first attempt always gives up",
+    f"{_KERNELS}/solve.py",
+    "min(max_iter, QUICK_SWEEPS)",
+    "0",
+    "tests/test_graphical_routes.py",
+)
+_sabotage(
+    "the second attempt always gives up",
+    f"{_KERNELS}/solve.py",
+    "_ascend_surely(c, tol, max_iter - sweeps, stop)",
+    "_ascend_surely(c, tol, 0, stop)",
+)
+_sabotage("the refit always gives up", "solvers/polish.py", "    if failed:", "    if True:")
+_sabotage(
+    "the refit is never adopted",
+    "solvers/graphical_driver.py",
+    "if refit.gap < graph.gap:",
+    "if False:",
+    "tests/test_graphical_routes.py",
+)
+_sabotage(
+    "alpha=0 claims a gap of 0",
+    "solvers/graphical_driver.py",
+    "    gap += rounding",
+    "    gap = 0.0",
+)
+_sabotage(
+    "the compiled solver reports one component's gap",
+    "compiled/matrices.py",
+    "gap + row[solve.GAP]",
+    "row[solve.GAP]",
+)
+_sabotage(
+    "the default grid never grows",
+    "solvers/graphical_cv.py",
+    "if grid.relative and eps is None and",
+    "if False and",
+    "tests/test_graphical_cv.py",
+)

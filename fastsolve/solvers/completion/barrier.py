@@ -17,8 +17,9 @@ from scipy import linalg
 from fastsolve.arrays import Floats, StopFlag
 from fastsolve.solvers.completion.observed import Sampling
 
-_MOST_CELLS = 2500
-_MOST_WORK = 1e9  # cells times the square of the entries, which is what a step costs
+_MOST_CELLS = 10_000
+_LONGEST_SIDE = 1000  # a step holds a square matrix of this side
+_MOST_WORK = 2e9  # cells times the square of the entries, which is what a step costs
 _MOST_STEPS = 200
 _CENTRED = 0.1  # the Newton decrement at which mu is lowered
 _LAST_MU = 1e-12  # relative to ‖X‖₂
@@ -37,9 +38,11 @@ def patience(sampling: Sampling) -> int:
     """The iterations of descent that cost about as much as this method; huge if it is too dear."""
     cells = sampling.m * sampling.n
     entries = sampling.filled * cells
-    if cells > _MOST_CELLS or cells * entries**2 > _MOST_WORK:
+    if cells > _MOST_CELLS or sampling.n > _LONGEST_SIDE or cells * entries**2 > _MOST_WORK:
         return 2**62
-    return min(1500 + int(cells * entries / 10), 20_000)
+    return min(
+        1500 + int(cells * entries / 10), 90_000
+    )  # which the default max_iter leaves room for
 
 
 class _Barrier:

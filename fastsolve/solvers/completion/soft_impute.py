@@ -79,7 +79,9 @@ class _Imputer:
 
         def shortfall(review: Review, rest: float) -> float:
             _, gap, allowed = measure(review, rest)
-            return gap / allowed
+            # When one huge singular value is most of the objective, the fit to the last penalty can
+            # pass the gap's test unchanged. Scores along a path would then seem to level off.
+            return max(gap / allowed, review.error / (0.05 * alpha + floor + 1e-300))
 
         state, max_iter = self.state, self.limits.max_iter
         budget = min(max_iter, state.iterations + patience(self.sampling))
