@@ -241,5 +241,6 @@ def test_a_default_grid_grows_until_the_score_turns():
     M = gappy(40, 30, 2, 0.7, noise=0.3)[0] + 1e5
     chosen = fs.soft_impute_cv(M, cv=3)
     assert chosen.alphas[-1] < chosen.alpha < 1e-5 * chosen.alphas[0]
-    assert chosen.scores.min() < 0.3 and (np.diff(chosen.alphas) < 0).all()
+    long = fs.soft_impute_cv(M, 40, cv=3, eps=1e-8, tol=1e-10)
+    assert chosen.scores.min() < 1.02 * long.scores.min() and (np.diff(chosen.alphas) < 0).all()
     assert fs.soft_impute_cv(M, cv=3, eps=1e-3).alphas.size == 15

@@ -25,6 +25,7 @@ from fastsolve.solvers.grids import check_grid, descending
 
 _DEFAULT_EPS = 1e-2
 _LEVEL = 1e-4  # a gain in a row's log-likelihood, for each variable, that counts as none
+_SETBACK = 0.1  # a loss in it that later edges are unlikely to make up for
 _SMALLEST_SHARE = 1e-8  # of the largest penalty, below which a default grid stops growing
 
 
@@ -115,19 +116,21 @@ def _extended(
     outcomes: Floats,
     evaluate: Callable[[Floats], Floats],
     covariance: Floats,
-    level: float,
+    unit: float,
 ) -> tuple[Floats, Floats]:
-    """Carry a descending grid on until the score turns, or gains less than `level` in a step."""
+    """Carry a descending grid on until the score turns, or levels off.
+
+    `unit` is the change in the score when a row's log-likelihood changes by 1 for each variable.
+    """
     ratio = min(max(alphas[1] / alphas[0], 0.3), 0.8)
     shares = ratio ** np.arange(1, 1 + math.ceil(math.log(0.3, ratio)))
     # In mixed units the score can rest, or rise a little, before the variables of small variance
     # gain their first edges.
-    strongest = np.abs(covariance - np.diag(covariance.diagonal())).max(axis=0)
-    all_linked_below = 0.3 * strongest[strongest > 0].min(initial=math.inf)
+    small_for_all = _DEFAULT_EPS * np.sqrt(np.sort(covariance.diagonal())[:2]).prod()
     while alphas[-1] * shares[-1] >= _SMALLEST_SHARE * alphas[0]:
         scores = outcomes[:, :, 0].mean(axis=0)
         gain = scores[:-1].min() - scores[-1]
-        if gain <= (-100 * level if alphas[-1] >= all_linked_below else level):
+        if gain <= unit * (_LEVEL if alphas[-1] <= small_for_all else -_SETBACK):
             break
         further = alphas[-1] * shares
         alphas = np.concatenate([alphas, further])
@@ -212,8 +215,8 @@ def graphical_lasso_cv(
         ordered, places = descending(penalties)
         outcomes = evaluate(ordered)
         if grid.relative and eps is None and penalties.size > 1:
-            level = _LEVEL * p * (1 if folds else 2 * n)  # the extended BIC is a deviance
-            penalties, outcomes = _extended(ordered, outcomes, evaluate, whole.covariance, level)
+            unit = p * (1 if folds else 2 * n)  # the extended BIC is a deviance
+            penalties, outcomes = _extended(ordered, outcomes, evaluate, whole.covariance, unit)
             places = np.arange(penalties.size)
         scores, converged = outcomes[:, places, 0], outcomes[..., 1]
         alpha = float(penalties[best_index(penalties, scores)])

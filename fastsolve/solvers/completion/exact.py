@@ -102,7 +102,7 @@ def _by_barrier(sampling: Sampling, limits: Limits, tau: float) -> LowRank:
     rest = Y - found.U * (found.s / tau) @ found.V.T
     excess = max(float(np.linalg.norm(rest, 2)), 1.0)
     lower = found.multiplier @ values / excess - found.s @ found.s / (2 * tau * excess**2)
-    gap = max(objective - max(lower, 0.0), 0.0) if residual <= tol else math.inf
+    gap = max(objective - max(float(lower), 0.0), 0.0) if residual <= tol else math.inf
     certificate = Certificate(
         objective=sampling.scale * objective,
         gap=sampling.scale * gap,
