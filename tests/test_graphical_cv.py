@@ -84,4 +84,4 @@ def test_a_default_grid_that_turns_keeps_its_count_and_one_that_cannot_ends():
     X = graph_samples(40, 8, seed=0)[0]
     assert fs.graphical_lasso_cv(X).alphas.size == 20
     copies = fs.graphical_lasso_cv(np.hstack([X, X]))
-    assert copies.best.converged and 1e-8 <= copies.alphas[-1] < 1e-4
+    assert copies.best.converged and 1e-5 < copies.alphas[-1] < 3e-4

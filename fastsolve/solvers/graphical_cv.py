@@ -27,6 +27,9 @@ _DEFAULT_EPS = 1e-2
 _LEVEL = 1e-4  # a gain in a row's log-likelihood, for each variable, that counts as none
 _SETBACK = 0.1  # a loss in it that later edges are unlikely to make up for
 _SMALLEST_SHARE = 1e-8  # of the largest penalty, below which a default grid stops growing
+_COLLINEAR_SHARE = (
+    3e-2  # of a penalty that is small for every pair: the same, for collinear columns
+)
 
 
 class _Sample(NamedTuple):
@@ -111,11 +114,19 @@ def _extended_bics(
     return scores
 
 
+def _is_collinear(covariance: Floats, n: int) -> bool:
+    """Whether the columns are more dependent than a lack of rows explains."""
+    deviations = np.sqrt(covariance.diagonal())
+    rank = np.linalg.matrix_rank(covariance / np.outer(deviations, deviations), hermitian=True)
+    return bool(rank < min(n - 1, len(covariance)))
+
+
 def _extended(
     alphas: Floats,
     outcomes: Floats,
     evaluate: Callable[[Floats], Floats],
     covariance: Floats,
+    n: int,
     unit: float,
 ) -> tuple[Floats, Floats]:
     """Carry a descending grid on until the score turns, or levels off.
@@ -131,6 +142,9 @@ def _extended(
         scores = outcomes[:, :, 0].mean(axis=0)
         gain = scores[:-1].min() - scores[-1]
         if gain <= unit * (_LEVEL if alphas[-1] <= small_for_all else -_SETBACK):
+            break
+        # Collinear columns raise the likelihood without limit, and the solves grow ever slower.
+        if alphas[-1] < _COLLINEAR_SHARE * small_for_all and _is_collinear(covariance, n):
             break
         further = alphas[-1] * shares
         alphas = np.concatenate([alphas, further])
@@ -216,7 +230,7 @@ def graphical_lasso_cv(
         outcomes = evaluate(ordered)
         if grid.relative and eps is None and penalties.size > 1:
             unit = p * (1 if folds else 2 * n)  # the extended BIC is a deviance
-            penalties, outcomes = _extended(ordered, outcomes, evaluate, whole.covariance, unit)
+            penalties, outcomes = _extended(ordered, outcomes, evaluate, whole.covariance, n, unit)
             places = np.arange(penalties.size)
         scores, converged = outcomes[:, places, 0], outcomes[..., 1]
         alpha = float(penalties[best_index(penalties, scores)])

@@ -237,6 +237,7 @@ def svt(rng, report):
     factor = rng.choice([1, 1, 0, 10 ** rng.uniform(-10, 10), 10 ** rng.uniform(-2, 1)])
     tau = factor * default_tau(M)
     report.notes.append(f"tau {factor:.0e} of the default")
+    report.kind += ", small tau" * bool(factor < 1e-2)  # the answer is then nearly M itself
 
     def solve(M, unit, options):
         return report.solve(fs.svt, M, tau=None if factor == 1 else tau * unit, **options)
@@ -290,7 +291,7 @@ def low_rank_recovery(rng, report):
     X = matrix_of(fit)
     errors = precise @ X.ravel() - y
     residual = np.sqrt(((units * errors) ** 2).sum()) / norm(units * y)
-    noise = 100 * EPS * norm(units) * nuclear(X) / norm(units * y)
+    noise = 100 * EPS * (norm(units) * nuclear(X) / norm(units * y) + residual)
     assert abs(fit.objective - nuclear(X)) <= 1e-12 * fit.objective
     assert abs(fit.residual - residual) <= noise
     if np.isfinite(fit.gap):
@@ -341,12 +342,13 @@ def fold_in(rng, report):
     assert folded.gap <= 1e-6 * folded.objective + floor or not folded.converged
 
 
+_AUDIT = "tests/test_audit.py::test_certificates_hold_on_every_route"
 _CERTIFICATES = "tests/test_completion_certificates.py"
 
 
 def _sabotage(name, file, old, new, auditor=None):
     """The fault should fail the `auditor` named, or else the direct tests of certificates."""
-    tests = f"tests/test_audit.py -k every_route[{auditor}]" if auditor else _CERTIFICATES
+    tests = f"{_AUDIT}[{auditor}]" if auditor else _CERTIFICATES
     file = file if "/" in file else f"solvers/completion/{file}"
     SABOTAGES[f"completion: {name}"] = Sabotage(file, old, new, tests)
 

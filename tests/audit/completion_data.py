@@ -67,6 +67,8 @@ def hard_matrix(rng, report, shape, filled):
         seen[rng.integers(shape[0])] = False
         report.notes.append("an empty row")
     seen[0, 0] = True
+    if seen[seen.any(axis=1)][:, seen.any(axis=0)].all():
+        report.kind += ", nothing to infer"
     report.size = seen.sum() + 50  # below that, the time is the interpreter's
     return np.where(seen, M * rng.choice([1, 1, 1e-8, 1e8]), np.nan)
 

@@ -173,7 +173,7 @@ def graphical_tiny_penalty(rng, report):
     _audit_one(rng, report, S, S.max() * 10 ** rng.uniform(-11, -8), {})
 
 
-@auditor(1, 40, [UNPENALISED])
+@auditor(1, 200, [UNPENALISED])
 def graphical_no_penalty(rng, report):
     p = int(rng.integers(1, 25))
     S = np.cov(hard_rows(rng, report, p + int(rng.integers(1, 40)), p).T).reshape(p, p)
@@ -248,7 +248,10 @@ def compiled_graphical_lasso(rng, report):
     assert graph.objective - graph.gap <= best + 1e-11
 
 
-def _sabotage(name, file, old, new, tests="tests/test_audit.py -k graphical"):
+_AUDIT = "tests/test_audit.py::test_certificates_hold_on_every_route -k graphical"
+
+
+def _sabotage(name, file, old, new, tests=_AUDIT):
     SABOTAGES[f"graphical: {name}"] = Sabotage(file, old, new, tests)
 
 

@@ -89,18 +89,22 @@ class _Barrier:
         gradient = np.eye(m, n) * (slopes + ridge * s)[:, None] - left.T * multiplier @ right
         gradient = whiten(gradient).ravel()
         shortfall = self.misfit(X) - self.alpha * multiplier + equations @ gradient
-        # The normal equations would have a condition number of 1/mu².
-        stacked = np.vstack([equations.T, math.sqrt(self.alpha) * np.eye(multiplier.size)])
-        basis, upper = linalg.qr(stacked, mode="economic", check_finite=False)
+        # The normal equations would have a condition number of 1/mu², so use QR.
+        stacked = equations.T
+        if self.alpha:
+            stacked = np.vstack([stacked, math.sqrt(self.alpha) * np.eye(multiplier.size)])
+        reflectors, upper = linalg.qr(stacked, mode="raw", check_finite=False)
         half = linalg.solve_triangular(upper, shortfall, trans="T", check_finite=False)
-        whitened = basis[: m * n] @ half - gradient
+        change = linalg.solve_triangular(upper, half, check_finite=False)
+        padded = np.pad(half, (0, len(stacked) - half.size))[:, None]
+        shortest = linalg.lapack.dormqr("L", "N", *reflectors, padded, lwork=1)[0]
+        whitened = shortest[: m * n, 0] - gradient
         step = U @ whiten(whitened.reshape(m, n)) @ Vt
         decrease = float(whitened @ whitened)
         if self.alpha:
             decrease += float(np.square(step[self.rows, self.columns]).sum()) / self.alpha
         else:
             step[self.rows, self.columns] = 0.0
-        change = linalg.solve_triangular(upper, half, check_finite=False)
         return step, multiplier + change, decrease / mu
 
 

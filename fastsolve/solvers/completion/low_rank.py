@@ -118,10 +118,11 @@ class LowRank(Result):
         roots = np.sqrt(self.s)
         fit = regress_rows(observed, np.ascontiguousarray(self.Vt.T * roots), self.alpha)
         warn_unconverged("fold_in", not fit.converged, 1)
-        U, s, turn = np.linalg.svd(fit.coef * roots, full_matrices=False)
+        seen = np.diff(observed.starts()) > 0
+        left, s, turn = np.linalg.svd(fit.coef[seen] * roots, full_matrices=False)
         kept = s > 1e-15 * s.max(initial=0.0)
-        empty = np.flatnonzero(np.diff(observed.starts()) == 0)
-        U[empty] = 0.0
+        U = np.zeros((seen.size, s.size))
+        U[seen] = left
         return LowRank(
             U[:, kept],
             s[kept],
@@ -130,7 +131,7 @@ class LowRank(Result):
             fit.gap,
             n_iter=0,
             converged=fit.converged,
-            empty_rows=empty,
+            empty_rows=np.flatnonzero(~seen),
             empty_columns=self.empty_columns,
             alpha=self.alpha,
             offsets=offsets,
