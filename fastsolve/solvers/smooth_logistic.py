@@ -36,6 +36,7 @@ def applies(problem: Problem, alpha: float) -> bool:
         n < 10 * p
         or problem.design.values.size < 100_000
         or problem.positive
+        or problem.has_huge_means
         or problem.rows.size < n
     ):
         return False
@@ -157,6 +158,13 @@ def solve(
                     objective.point[:-1] * objective.scales,
                     np.flatnonzero(objective.point[:-1]),
                 )
-                report = [objective.point[-1] - objective.means @ coef, value, gap, n_iter, 1.0]
+                report = [
+                    objective.point[-1] - objective.means @ coef,
+                    value,
+                    gap,
+                    n_iter,
+                    1.0,
+                    0.0,
+                ]
                 return Solutions(np.array([0, used.size]), used, coef[used], np.array([report]))
     return None
