@@ -17,12 +17,11 @@ from fastsolve.solvers.completion.observed import Observed, Sampling, check_obse
 from fastsolve.solvers.completion.offsets import fit_offsets
 from fastsolve.solvers.completion.spectrum import leading_directions
 from fastsolve.solvers.cross_validation import Fold, Selection, best_index, make_folds, select
-from fastsolve.solvers.grids import check_grid, descending
+from fastsolve.solvers.grids import check_grid, descending, is_still_falling
 
 _ROUNDING = 1e-14
 _LONGEST_STRIDE = 30  # the most that the penalty is divided by, from one solve to the next
 _STAGE_TOL = 1e-2  # of the solves that only lead the way to a small penalty
-_LEVEL = 1e-3  # a held-out error that falls by less than this share has levelled off
 _SMALLEST_SHARE = 1e-8  # of the largest penalty, below which a default grid stops growing
 
 
@@ -216,11 +215,6 @@ def _useful_range(
     return float(shares[-1])
 
 
-def _still_falling(scores: Floats) -> bool:
-    """Whether the last mean score is the best, and clearly better than the one before."""
-    return bool(scores[-1] < (1 - _LEVEL) * scores[:-1].min())
-
-
 def soft_impute_cv(
     M: Any,
     alphas: Any = 15,
@@ -273,7 +267,7 @@ def soft_impute_cv(
         if grid.relative and eps is None and penalties.size > 1:
             ratio = min(max(grid.values[1], 0.3), 0.8)
             while (
-                _still_falling(outcomes[:, :, 0].mean(axis=0))
+                is_still_falling(penalties, outcomes[:, :, 0].mean(axis=0))
                 and penalties[-1] * ratio >= _SMALLEST_SHARE * top
             ):
                 penalties = np.append(penalties, penalties[-1] * ratio)
