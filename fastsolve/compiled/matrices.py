@@ -70,7 +70,7 @@ def graphical_lasso(
             starts[k + 1],
             max(largest, starts[k + 1] - starts[k]),
         )
-    workspace, stop = np.empty(workspace_size(largest)), np.zeros(1, np.uint8)
+    workspace, stop = np.empty(workspace_size(largest)), np.zeros(1, np.int64)
     solve.solve_components(
         data,
         order,
@@ -150,4 +150,4 @@ def lda_trial(rng: Any, d: int, n0: int, n1: int, gamma: float, pooled: bool = F
         raise ValueError("d, n0 and n1 must be at least 1, and d at most n0 + n1 - 2 if pooled")
     size, kind = d + 0, lda.POOLED if pooled else lda.KNOWN  # a sum is always int64
     experiment = lda.Experiment(size, n0 + 0, n1 + 0, level(gamma), size, kind, 0.0, 0.0, 0.0)
-    return float(lda.draw_errors(rng, experiment, 1, np.zeros(1, np.uint8))[0])
+    return float(lda.draw_errors(rng, experiment, 1, np.zeros(1, np.int64))[0])

@@ -196,9 +196,10 @@ class _Validator:
             if stop[0]:
                 return
             fit = imputer.fit(alpha)
-            self.paused = imputer.reached, state.U, state.s, state.V
             errors = fit.predict(test.rows, test.columns) - test.values
             yield float(np.mean(errors**2)), fit.converged
+        if not stop[0]:  # a call that was stopped may be repeated
+            self.paused = imputer.reached, state.U, state.s, state.V
 
 
 def _useful_range(
