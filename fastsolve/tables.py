@@ -20,7 +20,7 @@ _NUMBERS = (numbers.Number, decimal.Decimal, np.bool_, type(None))  # None is a 
 
 def _is_pandas(value: Any) -> bool:
     pandas = sys.modules.get("pandas")
-    return pandas is not None and isinstance(value, pandas.DataFrame | pandas.Series)
+    return pandas is not None and isinstance(value, (pandas.DataFrame, pandas.Series))
 
 
 def _as_narwhals(value: Any) -> Any:
@@ -46,6 +46,8 @@ def _as_narwhals(value: Any) -> Any:
 
 def column_names(value: Any) -> Names:
     """A table's column labels."""
+    if type(value) is np.ndarray:
+        return None
     table = value if _is_pandas(value) else _as_narwhals(value)
     labels = getattr(table, "columns", None)
     return None if labels is None else tuple(labels)
@@ -108,6 +110,8 @@ def values(table: Any, name: str, implied: float | None = None) -> Any:
     Given the value that is `implied` where a sparse matrix stores nothing, 0 or NaN, a pandas frame
     with sparse columns becomes such a matrix.
     """
+    if type(table) is np.ndarray:
+        return table
     if _is_pandas(table) and table.ndim == 2:
         # pandas lists its few distinct types at once; Narwhals takes 3 µs for every column.
         kinds = set(table.dtypes)

@@ -13,7 +13,7 @@ from sklearn.datasets import load_breast_cancer
 import fastsolve as fs
 from bench.references import regression as references
 from fastsolve import compiled
-from fastsolve.estimators import LassoCV
+from fastsolve.estimators import LassoCV, SoftImputer
 from fastsolve.solvers import tall
 from tests.audit.frame import Report
 from tests.audit.linear_model import LinearModel
@@ -314,3 +314,10 @@ def test_the_audit_rejects_a_false_certificate(rng):
         model.verify(fs.Fit(loose.coef, loose.intercept, value, 0.0, 1, True), 0.05, 1e-6, report)
     with pytest.raises(AssertionError, match="is really at"):
         model.verify(loose, 0.05, 1e-6, report)
+
+
+def test_other_solvers_take_a_column_that_varies_by_rounding_as_constant(rng):
+    X = np.column_stack([rng.standard_normal((60, 3)), rng.dirichlet(np.ones(7), 60).sum(axis=1)])
+    with pytest.raises(ValueError, match="column 3 of X has zero variance"):
+        fs.graphical_lasso_cv(X)
+    assert SoftImputer(1.0).fit(X).scale_[3] == 1

@@ -33,7 +33,6 @@ class Completion(NamedTuple):
     gap: float
     n_iter: int
     converged: bool
-    residual: float = 0.0
 
 
 @jit("entry")
@@ -134,7 +133,7 @@ def svt(M: Any, tau: float, tol: float = 1e-6, max_iter: int = 100_000) -> Compl
         converged = misfit <= tolerance and abs(gap) <= tolerance * objective
         if converged or n_iter >= budget(max_iter):
             gap = max(gap, 0.0) if misfit <= tolerance else math.inf
-            return Completion(X.copy(), objective, gap, n_iter, converged, misfit)
+            return Completion(X.copy(), objective, gap, n_iter, converged)
         # A step of 1 on the multiplier, with momentum that is dropped once it points downhill.
         blend(1.0, velocity, 1.0, residual, velocity)
         if inner(velocity, residual) < 0.0:

@@ -9,6 +9,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from fastsolve import checks
 from fastsolve.estimators.base import keep
 from fastsolve.estimators.convergence import warn_at_users_line, warns_once
+from fastsolve.kernels.lasso.problem import CONSTANT
 from fastsolve.solvers.completion.soft_impute import soft_impute, soft_impute_cv
 
 
@@ -46,7 +47,7 @@ class SoftImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         )
         self.mean_, varies = (
             X.mean(axis=0).filled(0.0),
-            (X.max(axis=0) > X.min(axis=0)).filled(False),
+            (X.std(axis=0) > CONSTANT * abs(X.mean(axis=0))).filled(False),
         )
         self.scale_ = np.where(varies & self.standardize, X.std(axis=0).filled(1.0), 1.0)
         M, options = (

@@ -51,12 +51,17 @@ def _is_raised(_: Any, flag: Any) -> Any:
 
 
 @jit("step")
+def _watch_time(flag: StopFlag) -> None:
+    flag[_POLLS] += 1
+    if flag[_POLLS] == _POLLS_PER_READING:
+        flag[_START] = _clock()
+    elif flag[_POLLS] % _POLLS_PER_READING == 0:
+        elapsed = np.uint32(_clock() - flag[_START])
+        flag[_RAISED] |= elapsed > flag[_MILLISECONDS] * _TICKS_PER_MILLISECOND
+
+
+@jit("inline")
 def stop_requested(flag: StopFlag) -> bool:
     if flag.size > 1:
-        flag[_POLLS] += 1
-        if flag[_POLLS] == _POLLS_PER_READING:
-            flag[_START] = _clock()
-        elif flag[_POLLS] % _POLLS_PER_READING == 0:
-            elapsed = np.uint32(_clock() - flag[_START])
-            flag[_RAISED] |= elapsed > flag[_MILLISECONDS] * _TICKS_PER_MILLISECOND
+        _watch_time(flag)
     return bool(_is_raised(flag))

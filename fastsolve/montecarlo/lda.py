@@ -10,7 +10,7 @@ from fastsolve import checks
 from fastsolve.arrays import Floats, StopFlag
 from fastsolve.kernels.lda import DIAGONAL, KNOWN, POOLED, Experiment, draw_errors
 from fastsolve.montecarlo.estimate import Estimate, Summary, probability_estimate
-from fastsolve.parallel import parallel_map
+from fastsolve.parallel import NEVER_STOP, parallel_map
 from fastsolve.theory import universal_threshold
 
 _COVARIANCES = {"known": KNOWN, "pooled": POOLED, "diagonal": DIAGONAL}
@@ -146,7 +146,9 @@ def lda_error(
 
     def run(block: int, stop: StopFlag) -> Summary:
         first = block * size
-        errors: Floats = draw_errors(stream(block), experiment, min(size, trials - first), stop)
+        # A block of several trials is brief, so only a lone trial has to watch the flag.
+        watched = stop if size == 1 else NEVER_STOP
+        errors: Floats = draw_errors(stream(block), experiment, min(size, trials - first), watched)
         if stop[0]:
             return Summary()
         if points is not None:

@@ -40,7 +40,7 @@ def graphical_lasso(
     max_iter : int
         The most sweeps over a connected component.
     workers : int, optional
-        Threads, one component each; by default Numba's thread count.
+        Threads, one component each; by default one for each core.
 
     Returns
     -------

@@ -9,6 +9,7 @@ import numpy as np
 
 from fastsolve import checks, tables
 from fastsolve.arrays import Floats, StopFlag
+from fastsolve.kernels.lasso.problem import CONSTANT
 from fastsolve.parallel import one_blas_thread, parallel_map
 from fastsolve.results import warn_unconverged
 from fastsolve.solvers.covariance import MATRICES, NO_MATRIX, variable
@@ -27,9 +28,7 @@ _DEFAULT_EPS = 1e-2
 _LEVEL = 1e-4  # a gain in a row's log-likelihood, for each variable, that counts as none
 _SETBACK = 0.1  # a loss in it that later edges are unlikely to make up for
 _SMALLEST_SHARE = 1e-8  # of the largest penalty, below which a default grid stops growing
-_COLLINEAR_SHARE = (
-    3e-2  # of a penalty that is small for every pair: the same, for collinear columns
-)
+_COLLINEAR_SHARE = 3e-2  # the same for collinear columns, of a penalty that is small for every pair
 
 
 class _Sample(NamedTuple):
@@ -52,6 +51,7 @@ def _check_rows(X: Any, names: tuple[Any, ...] | None) -> Floats:
             "row; use graphical_lasso or graphical_lasso_path for a covariance"
         )
     spreads = np.ptp(rows, axis=0)
+    spreads[spreads <= CONSTANT * np.abs(rows[0])] = 0.0  # what varies only by rounding
     if not (usable := (spreads > 1e-120) & (spreads < 1e120)).all():
         j = int(np.argmin(usable))
         cause = (

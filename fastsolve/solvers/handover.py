@@ -17,7 +17,7 @@ from fastsolve.solvers.units import Restated
 PATIENCE = 2000  # proximal iterations before the engine is called
 
 
-def engine_model(problem: Restated, loss: losses.Loss) -> Model | None:
+def _engine_model(problem: Restated, loss: losses.Loss) -> Model | None:
     """The penalty as the engine's, at alpha = 1; None if the engine cannot take the problem."""
     penalty = problem.penalty
     if problem.matrix is None or type(penalty) is not Penalty or penalty.groups.size:
@@ -34,8 +34,10 @@ def engine_model(problem: Restated, loss: losses.Loss) -> Model | None:
     return None
 
 
-def finish_by_engine(problem: Restated, model: Model, loss: losses.Loss, work: loop.Work) -> None:
-    """Adopt the engine's bound, and its point if that is better."""
+def finish_by_engine(problem: Restated, loss: losses.Loss, work: loop.Work) -> None:
+    """If the engine takes the problem, adopt its bound, and its point if that is better."""
+    if (model := _engine_model(problem, loss)) is None:
+        return
     state, logistic = work.state[0], loss.kind == losses.LOGISTIC
     y, classes = (loss.target / 2, np.array([-1, 1])) if logistic else (loss.target, None)
     regression = Regression(problem.matrix, problem.operator, y, NOTHING, model, None, classes)

@@ -16,7 +16,7 @@ from fastsolve.kernels.proximal.refine import budget, refine
 from fastsolve.kernels.proximal.shortcut import with_shortcut
 from fastsolve.results import warn_unconverged
 from fastsolve.solvers.fits import Fit
-from fastsolve.solvers.handover import PATIENCE, engine_model, finish_by_engine
+from fastsolve.solvers.handover import PATIENCE, finish_by_engine
 from fastsolve.solvers.operators import Operator, as_floats
 from fastsolve.solvers.penalties import Layout, convergence_test, kernel_penalty
 from fastsolve.solvers.regression import NOTHING
@@ -76,37 +76,43 @@ def _restate(
     size = math.prod(layout.shape) * layout.parts
     if checks.is_operator(A) or layout.parts > 1:
         return restate_operator(Operator(A, layout.parts > 1), penalty, size, centred, rescale)
-    largest = np.abs(target.reshape(len(target), -1)).max(axis=1)  # for the check of its range
-    return restate_matrix(A, largest, names, penalty, size, centred, rescale)
+    checked = target.copy() if target.ndim == 1 else np.abs(target).max(axis=1)  # for its range
+    return restate_matrix(A, checked, names, penalty, size, centred, rescale)
 
 
 def _reach(problem: Restated, width: int) -> Floats:
     """1 over the root mean square of the columns behind each magnitude that the penalty sees."""
-    reach, penalty = np.repeat(problem.inverse_lengths, width), problem.penalty
+    reach, penalty = problem.inverse_lengths.repeat(width), problem.penalty
     if type(penalty) is not Penalty or not penalty.groups.size:
         return reach
     return group_reach(penalty.groups, reach)
 
 
 def _iterate(
-    problem: Restated, loss: losses.Loss, work: loop.Work, layout: Layout, schedule: Schedule
+    problem: Restated,
+    loss: losses.Loss,
+    work: loop.Work,
+    layout: Layout,
+    schedule: Schedule,
+    max_iter: int,
 ) -> Floats | None:
     """Run the loop in stretches; return the history if it was asked for."""
     operator, penalty, state = problem.operator, problem.penalty, work.state[0]
     width, objectives = math.prod(layout.shape[1:]), []
     compiled = type(operator) is Design and type(penalty) is Penalty
     advance: Any = loop.advance if compiled else loop.advance.py_func  # type: ignore[attr-defined]
-    stretch, stepper = int(state["max_iter"]), operator
+    stretch, stepper = max_iter, operator
     if compiled:
         effort = width * operator.values.size + 10 * (work.coefs.size + work.scores.size)
         stretch = 1 + int(_WORK_PER_CALL / (effort + 1000))
         plain = schedule.momentum != loop.RESTARTED or width > 1 or operator.layout == SPARSE
         stepper = with_shortcut(operator, np.empty(0 if plain else operator.values.size // 3))
-    as_published = schedule.momentum != loop.RESTARTED or schedule.step is not None
-    model = None if as_published else engine_model(problem, loss)
+    may_hand_over = schedule.momentum == loop.RESTARTED and schedule.step is None
     each = checks.flag(schedule.history, "history") or schedule.callback is not None
-    while state["iterations"] < state["max_iter"] and state["status"] != loop.CONVERGED:
+    status, done = loop.RUNNING, 0
+    while status != loop.CONVERGED and done < max_iter:
         status = advance(stepper, loss, penalty, work, width, 1 if each else stretch)
+        done = int(state["iterations"])
         if status == loop.DIVERGED:
             raise ValueError(
                 f"the iterations diverged, so step={schedule.step} is too large; leave it out"
@@ -114,15 +120,18 @@ def _iterate(
                 else "the iterations diverged: A gave NaN or is not linear, or the penalty is "
                 "not convex"
             )
-        if status == loop.IN_DOUBT and model and state["iterations"] >= PATIENCE:
-            finish_by_engine(problem, model, loss, work)
-            model = None
-        elif status == loop.IN_DOUBT and loss.kind == losses.SQUARED and type(penalty) is Penalty:
-            # As Python, it lets Ctrl-C in between its products.
-            brief = compiled and budget(state["iterations"]) <= stretch
-            newton: Any = refine if brief else refine.py_func  # type: ignore[attr-defined]
-            newton(operator, loss, penalty, work, width)
-        objectives.append(float(state["objective"]))
+        if status == loop.IN_DOUBT:
+            if may_hand_over and done >= PATIENCE:
+                finish_by_engine(problem, loss, work)
+                may_hand_over = False
+            elif loss.kind == losses.SQUARED and type(penalty) is Penalty:
+                # As Python, it lets Ctrl-C in between its products.
+                brief = compiled and budget(done) <= stretch
+                newton: Any = refine if brief else refine.py_func  # type: ignore[attr-defined]
+                newton(operator, loss, penalty, work, width)
+            status = state["status"]
+        if each:
+            objectives.append(float(state["objective"]))
         if schedule.callback is not None:
             coef = problem.for_user(layout.view(work.coefs[loop.CURRENT].copy()))
             schedule.callback(coef, objectives[-1])
@@ -136,7 +145,9 @@ def _check_init(init: Any, layout: Layout) -> Any:
     return start
 
 
-def _intercept(problem: Restated, loss: losses.Loss, coef: Floats, layout: Layout) -> Any:
+def _intercept(
+    problem: Restated, loss: losses.Loss, coef: Floats, layout: Layout, level: Any
+) -> Any:
     """The best intercept for the solver's flat `coef`, in the user's terms."""
     if not loss.fit_intercept:
         return np.zeros(layout.shape[1:], layout.dtype)
@@ -144,6 +155,7 @@ def _intercept(problem: Restated, loss: losses.Loss, coef: Floats, layout: Layou
     forward(problem.operator, coef, math.prod(layout.shape[1:]), scores)
     losses.evaluate(loss, scores, np.empty(scores.size))
     intercept = loss.offsets[losses.INTERCEPT].view(layout.dtype).reshape(layout.shape[1:]).copy()
+    intercept += level
     if problem.shifts.size:
         intercept -= problem.shifts @ problem.for_user(layout.view(coef))
     if loss.kind == losses.MULTINOMIAL:
@@ -187,16 +199,17 @@ def minimise(
         start[:] = as_floats(problem.from_user(init))
         forward(problem.operator, start, width, scores)
     work = loop.begin(smooth, start, scores, _reach(problem, width * layout.parts), terms)
-    history = _iterate(problem, smooth, work, layout, schedule)
+    history = _iterate(problem, smooth, work, layout, schedule, terms.max_iter)
 
     state, coef = work.state[0], work.coefs[loop.BEST].copy()
-    objective, shortfall = float(state["best"]), max(float(state["best"] - state["lower"]), 0.0)
+    objective = float(state["best"])
+    shortfall = max(objective - float(state["lower"]), 0.0)
     has_likelihood = kind in (losses.LOGISTIC, losses.MULTINOMIAL)
     if has_likelihood and type(penalty) is Penalty and penalty.kind == ELASTIC:
         unpenalised = not (penalty.first.any() or penalty.second.any())
         if unpenalised and objective * len(target) < math.log(2):  # so no row is misclassified
             raise ValueError(SEPARABLE)
-    intercept = np.asarray(_intercept(problem, smooth, coef, layout) + level)
+    intercept = _intercept(problem, smooth, coef, layout, level)
     bounded = terms.test == loop.BOUND
     return Fit(
         problem.for_user(layout.view(coef)),

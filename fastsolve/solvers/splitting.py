@@ -92,30 +92,30 @@ class _Iteration:
         self.operator, self.y, self.sigma, self.objective = operator, y, sigma, objective
         self.gain = operator.frame_bound or _squared_norm(operator, guess)
         self.step = 0.5 * float(guess @ guess) / objective.of(guess)
-        self.x, self.image, self.theta, self.gradient = (
-            np.zeros(one.size) for one in (guess, y, y, guess)
+        # The long vectors are reused: fresh ones would be faulted in anew at every step.
+        self.x, self.gradient, self.u, self.move, self.u_anchor, self.x_origin = np.zeros(
+            (6, guess.size)
         )
-        self.u, self.anchor = np.empty(guess.size), (guess, y)
+        self.image, self.theta = np.zeros((2, y.size))
         self.anchor_here()
 
     def anchor_here(self) -> None:
-        del self.anchor
         blend(1.0, self.x, self.step, self.gradient, self.u)
         self.v = self.theta + self.image / (self.step * self.gain)
-        self.anchor, self.origin, self.age = (self.u.copy(), self.v.copy()), (self.x, self.theta), 0
+        self.u_anchor[:], self.v_anchor = self.u, self.v.copy()
+        self.x_origin[:], self.theta_origin = self.x, self.theta
+        self.age = 0
 
     def propose(self) -> float:
         """Take one plain step; return its length."""
         dual_step = 1.0 / (self.step * self.gain)
-        # The last step's vectors go before the products need memory of their own.
-        self.x = self.image = self.gradient = self.move = self.dual_move = np.empty(0)
-        self.x = self.u.copy()
+        self.x[:] = self.u
         self.size = prox(self.objective.penalty, self.x, self.step)
-        self.image = self.operator.times(self.x)
+        self.operator.forward(self.x, 1, self.image)
         self.theta = self.v + dual_step * (self.y - 2.0 * self.image)
         self.theta *= max(0.0, 1.0 - dual_step * self.sigma / (norm(self.theta) + 1e-300))
-        self.gradient = self.operator.adjoint_times(self.theta)
-        self.move = self.x - self.u
+        self.operator.adjoint(self.theta, 1, self.gradient)
+        np.subtract(self.x, self.u, out=self.move)
         blend(1.0, self.move, self.step, self.gradient, self.move)
         self.dual_move = self.theta + dual_step * self.image - self.v
         return math.sqrt(
@@ -126,15 +126,18 @@ class _Iteration:
         self.age += 1
         pull = 1.0 / (self.age + 5)
         for state, move, anchor in zip(
-            (self.u, self.v), (self.move, self.dual_move), self.anchor, strict=True
+            (self.u, self.v),
+            (self.move, self.dual_move),
+            (self.u_anchor, self.v_anchor),
+            strict=True,
         ):
             blend(1.0, state, _RELAXATION, move, state)
             blend(1.0 - pull, state, pull, anchor, state)
 
     def restart(self, imbalance: float) -> None:
         """Match the steps to the distances covered, unless one side's error dwarfs the other's."""
-        change = self.theta - self.origin[1]
-        primal, dual = norm(self.x - self.origin[0]), math.sqrt(self.gain) * norm(change)
+        change = self.theta - self.theta_origin
+        primal, dual = norm(self.x - self.x_origin), math.sqrt(self.gain) * norm(change)
         factor = (primal / dual / self.step) ** 0.4 if primal and dual else 1.0
         if imbalance > 100:
             factor = max(factor, (imbalance / 100) ** 0.3)
@@ -157,7 +160,7 @@ class _Iteration:
             offers.append((self.x + self.move, size, 0.0))
         if offers:
             return min(offers, key=lambda offer: offer[1])
-        return self.x, self.size, max(float(norm(self.y - self.image)) - self.sigma, 0.0)
+        return self.x.copy(), self.size, max(float(norm(self.y - self.image)) - self.sigma, 0.0)
 
 
 def _minimise(

@@ -13,10 +13,10 @@ from fastsolve.arrays import Floats
 from fastsolve.checks import Matrix
 from fastsolve.kernels.lasso.problem import HUGE_MEAN, INVERSE_NORM, MEAN
 from fastsolve.kernels.proximal.penalties import BALL, BOX, Penalty
-from fastsolve.kernels.pursuit.rows import balancing_scales
+from fastsolve.kernels.pursuit.rows import balancing_scales, is_balanced
 from fastsolve.solvers.operators import BALANCED_ESTIMATES, Operator
 from fastsolve.solvers.penalties import EXCLUDING
-from fastsolve.solvers.regression import design_of, plain_problem
+from fastsolve.solvers.regression import NOTHING, design_of, plain_problem
 from fastsolve.tables import Names
 
 _BALANCED = 32.0  # columns whose lengths are within this factor are solved for as they are
@@ -79,13 +79,13 @@ def restate_matrix(
     A: Matrix, y: Floats, names: Names, penalty: Any, size: int, centred: bool, rescale: bool
 ) -> Restated:
     problem, p = plain_problem(A, y, centred, names), A.shape[1]
-    inverse, means = problem.table[INVERSE_NORM, :p], problem.table[MEAN, :p]
-    scales = shifts = np.empty(0)
-    if not problem.has_huge_means and inverse.max() < _BALANCED * inverse.min():
+    inverse, scales, shifts = problem.table[INVERSE_NORM, :p], NOTHING, NOTHING
+    if not problem.has_huge_means and is_balanced(inverse, _BALANCED):
         return Restated(A, problem.design, penalty, inverse, scales, shifts)
     lengths = _inverse(inverse, scales)
     if rescale:
         penalty, scales = _rescaled(penalty, lengths, size, _BALANCED)
+    means = problem.table[MEAN, :p]
     shifts = np.where(np.abs(means) > HUGE_MEAN * lengths, means, 0.0)
     design = problem.design
     if scales.size or shifts.any():

@@ -26,7 +26,7 @@ def slow_cases(reports):
         times[_neighbourhood(report)].append(report.seconds)
     for report in reports:
         usual = statistics.median(times[_neighbourhood(report)])
-        if report.seconds > _SLOW * usual:
+        if report.seconds > _SLOW * usual > 0:
             # The first run may have had to compile.
             seconds = min(report.seconds, audit(report.auditor, report.seed).seconds)
             if seconds > _SLOW * usual:

@@ -15,7 +15,7 @@ from tests.audit.regression import draw, draw_penalty, is_separable
 
 RESTATED = route("restated columns", "fastsolve.solvers.units._transformed")
 REFINED = route("Newton refinement", "fastsolve.solvers.proximal.budget")
-HANDED_OVER = route("finish by the engine", "fastsolve.solvers.proximal.finish_by_engine")
+HANDED_OVER = route("finish by the engine", "fastsolve.solvers.handover.fit_one")
 
 
 def draw_schedule(rng, report):

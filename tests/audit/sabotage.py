@@ -17,6 +17,7 @@ from pathlib import Path
 from tests.audit.frame import SABOTAGES
 
 ROOT = Path(__file__).parents[2]
+_FIT = "tests/test_audit.py::test_the_sabotages_still_fit_the_source"  # which any sabotage fails
 
 
 def is_caught(sabotage):
@@ -28,7 +29,15 @@ def is_caught(sabotage):
         text = source.read_text(encoding="utf-8")
         source.write_text(text.replace(sabotage.old, sabotage.new), encoding="utf-8")
         tests = subprocess.run(
-            [sys.executable, "-m", "pytest", "--exitfirst", *sabotage.tests.split()],
+            [
+                sys.executable,
+                "-m",
+                "pytest",
+                "--exitfirst",
+                "--deselect",
+                _FIT,
+                *sabotage.tests.split(),
+            ],
             cwd=folder,
             env=os.environ | {"PYTHONPATH": folder},
             capture_output=True,

@@ -16,6 +16,7 @@ import numpy as np
 from fastsolve.arrays import Floats, Ints, StopFlag
 from fastsolve.kernels.design import Design
 from fastsolve.kernels.jit import jit
+from fastsolve.kernels.lanes import LANES, largest, load, load_first, splat, where_positive
 from fastsolve.kernels.lasso.path import solve_path
 from fastsolve.kernels.lasso.problem import INVERSE_NORM, Problem
 from fastsolve.kernels.lasso.solutions import GAP, OBJECTIVE
@@ -77,10 +78,12 @@ def column_length(problem: Problem, j: int) -> float:
 @jit("step")
 def _largest_force(problem: Problem, gradient: Floats, noise: float) -> float:
     """The greatest |gradient|, less what an error of length `noise` in θ could add to it."""
-    top = 0.0
-    for j in range(gradient.size):
-        top = max(top, abs(gradient[j]) - noise * column_length(problem, j))
-    return top
+    top, scale = splat(0.0), noise * math.sqrt(problem.design.n_rows)
+    for j in range(0, gradient.size, LANES):
+        force = abs(load_first(gradient, j, gradient.size - j))
+        inverse = load(problem.table[INVERSE_NORM], j)
+        top = where_positive(inverse, max(top, force - scale / inverse), top)
+    return float(largest(top))
 
 
 @jit("step")
@@ -165,6 +168,8 @@ def certify(task: Task, x: Floats, alpha: float, slope: Floats) -> Candidate:
         if constraint.level > 0.0 and not least_squares:
             lower = max(lower, _norm_bound(task, x, residual, gradient))
     found = scored(task, x, alpha, misfit, lower)
+    if found.error <= constraint.tol:
+        return found
 
     longest = 0.0
     for j in range(x.size):
@@ -173,6 +178,6 @@ def certify(task: Task, x: Floats, alpha: float, slope: Floats) -> Candidate:
     sensitivity = 2.0 * constraint.level if constraint.kind == L1_BOUND else found.objective / force
     blurred = alpha > 0.0 and found.objective - lower < sensitivity * noise * longest
     unreachable = alpha == 0.0 and least_squares and misfit > noise
-    if found.error > constraint.tol and (blurred or unreachable):
+    if blurred or unreachable:
         return _with_engines_bound(task, found, longest)
     return found

@@ -44,6 +44,12 @@ def count_above(lengths: Floats, bound: float) -> int:
 
 
 @jit("entry")
+def is_balanced(lengths: Floats, factor: float) -> bool:
+    """Whether all `lengths` are positive, and within `factor` of one another."""
+    return count_above(lengths, magnitudes(lengths)[1] / factor) == lengths.size
+
+
+@jit("entry")
 def balancing_scales(lengths: Floats, balanced: float) -> Floats:
     """Powers of two that bring `lengths` near their median; none if all are `balanced` already."""
     longest, count = magnitudes(lengths)[1], count_above(lengths, 0.0)
