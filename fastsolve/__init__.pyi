@@ -8,8 +8,9 @@ from . import (
 )
 from .montecarlo.estimate import Estimate as Estimate
 from .montecarlo.lda import lda_error as lda_error
+from .montecarlo.performance import Performance as Performance
 from .montecarlo.sweep import TrialWarning as TrialWarning, sweep as sweep
-from .montecarlo.table import Failure as Failure, Table as Table
+from .montecarlo.table import Failure as Failure, Table as Table, WarningCount as WarningCount
 from .results import ConvergenceWarning as ConvergenceWarning
 from .solvers.completion.exact import complete as complete
 from .solvers.completion.low_rank import LowRank as LowRank

@@ -25,6 +25,10 @@ _BRIEF_MILLISECONDS = 300
 _in_sweep = contextvars.ContextVar("in_sweep", default=False)
 
 
+def is_inside_worker() -> bool:
+    return _in_sweep.get()
+
+
 def default_workers() -> int:
     """NUMBA_NUM_THREADS if it is set, and otherwise the cores that this process may use."""
     if _in_sweep.get():

@@ -13,7 +13,7 @@ import pytest
 
 import fastsolve as fs
 from fastsolve.cli import main
-from fastsolve.montecarlo.identity import Fingerprint
+from fastsolve.montecarlo.fingerprint import Fingerprint
 from tests.helpers import ROOT, run_python
 from tests.test_sweep import GRID, assert_same, flaky, normal, normals, sweep
 

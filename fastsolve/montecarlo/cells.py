@@ -10,10 +10,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastsolve.montecarlo.identity import Fingerprint
+from fastsolve.montecarlo.fingerprint import Fingerprint
 
 Cell = dict[str, Any]
 MOST_CELLS = 10**6
+_GRID_FORMS = (
+    'grid must map names to lists of values, as in {"n": [10, 100]}, '
+    'or be a list of cells, as in [{"n": 10}, {"n": 100}]'
+)
 
 
 def plain(value: Any) -> Any:
@@ -44,9 +48,44 @@ def key_of(value: Any) -> str:
 
 
 def expand(grid: Any) -> list[Cell]:
-    """Every combination of the grid's values, the last axis changing fastest."""
-    if not isinstance(grid, Mapping) or not all(isinstance(name, str) for name in grid):
-        raise TypeError('grid must map names to lists of values, as in {"n": [10, 100]}')
+    """The cells of a dict of axes, of a list of cells, or of a table with a row for each."""
+    if isinstance(grid, Mapping):
+        return _combinations(grid)
+    if hasattr(grid, "columns"):
+        import narwhals.stable.v2 as nw  # not above: a sweep's workers should start quickly
+
+        grid = nw.from_native(grid, eager_only=True).iter_rows(named=True)
+    cells = list(itertools.islice(grid, MOST_CELLS + 1)) if np.iterable(grid) else [grid]
+    if not all(isinstance(cell, Mapping) and _has_names(cell) for cell in cells):
+        raise TypeError(_GRID_FORMS)
+    _require_distinct(cells, "grid", "cells")
+    _require_few(len(cells))
+    return [dict(cell) for cell in cells]
+
+
+def _has_names(mapping: Mapping[Any, Any]) -> bool:
+    return all(isinstance(name, str) for name in mapping)
+
+
+def _require_few(cells: int) -> None:
+    if cells > MOST_CELLS:
+        raise ValueError(f"grid has more than the limit of {MOST_CELLS:,} cells")
+
+
+def _require_distinct(values: Any, name: str, noun: str) -> None:
+    if not len(values):
+        raise ValueError(f"{name} has no {noun}")
+    if len(set(map(key_of, values))) < len(values):
+        raise ValueError(
+            f"{name} has {noun} that are equal or cannot be told apart; list each once, or use "
+            "labels"
+        )
+
+
+def _combinations(grid: Mapping[str, Any]) -> list[Cell]:
+    """Every combination of the axes' values, the last axis changing fastest."""
+    if not _has_names(grid):
+        raise TypeError(_GRID_FORMS)
     axes: dict[str, Any] = {}
     for name, values in grid.items():
         if isinstance(values, str | Mapping) or not np.iterable(values):
@@ -54,31 +93,28 @@ def expand(grid: Any) -> list[Cell]:
         axes[name] = (
             values if isinstance(values, Sized) else list(itertools.islice(values, MOST_CELLS + 1))
         )
-    if (count := math.prod(map(len, axes.values()))) > MOST_CELLS:
-        raise ValueError(f"grid has {count:,} cells, and the limit is {MOST_CELLS:,}")
+    _require_few(math.prod(map(len, axes.values())))
     for name, values in axes.items():
-        if not len(values):
-            raise ValueError(f"grid[{name!r}] has no values")
-        if len(set(map(key_of, values))) < len(values):
-            raise ValueError(
-                f"grid[{name!r}] has values that are equal or cannot be told apart; list each "
-                "once, or use labels"
-            )
+        _require_distinct(values, f"grid[{name!r}]", "values")
     return [dict(zip(axes, values, strict=True)) for values in itertools.product(*axes.values())]
 
 
-class Streams(NamedTuple):
+def axes_of(cells: Iterable[Cell]) -> list[str]:
+    return list(dict.fromkeys(name for cell in cells for name in cell))
+
+
+class Seeding(NamedTuple):
     """A generator depends on the seed, the cell without its `common` axes, and a number."""
 
     seed: int
     common: tuple[str, ...]
 
-    def words(self, cell: Cell) -> bytes:
+    def stream(self, cell: Cell) -> bytes:
         own = {name: value for name, value in cell.items() if name not in self.common}
         return hashlib.sha256(f"{self.seed}:{key_of(own)}".encode()).digest()[:16]
 
 
-def generators(words: bytes, numbers: Iterable[int]) -> Iterable[np.random.Generator]:
-    for number in numbers:
-        entropy = np.frombuffer(words + number.to_bytes(8, "little"), "<u4")
-        yield np.random.Generator(np.random.PCG64(np.random.SeedSequence(entropy)))
+def generator(stream: bytes, number: int) -> np.random.Generator:
+    """The generator of one call of the trial function."""
+    entropy = np.frombuffer(stream + number.to_bytes(8, "little"), "<u4")
+    return np.random.Generator(np.random.PCG64(np.random.SeedSequence(entropy)))

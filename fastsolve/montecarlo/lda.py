@@ -9,7 +9,8 @@ import numpy as np
 from fastsolve import checks
 from fastsolve.arrays import Floats, StopFlag
 from fastsolve.kernels.lda import DIAGONAL, KNOWN, POOLED, Experiment, draw_errors
-from fastsolve.montecarlo.estimate import Estimate, Summary, probability_estimate
+from fastsolve.montecarlo.estimate import Estimate, probability_estimate
+from fastsolve.montecarlo.summary import Summary
 from fastsolve.parallel import NEVER_STOP, parallel_map
 from fastsolve.theory import universal_threshold
 
@@ -160,4 +161,5 @@ def lda_error(
     blocks = range(-(-trials // size))
     checks.require_memory(20 * len(blocks), "this number of trials")
     summaries = parallel_map(run, blocks, threads, brief=size > 1)
-    return probability_estimate(functools.reduce(Summary.merged, summaries), points, samples)
+    summary = functools.reduce(Summary.merged, summaries)
+    return probability_estimate(summary, points, samples, frozenset([b"lda %d" % entropy]))

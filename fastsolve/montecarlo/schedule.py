@@ -1,73 +1,85 @@
-"""Decide which calls go into the next task. Nothing decided here can change a result."""
+"""Divide calls into tasks, and keep the workers supplied. Nothing here can change a result."""
 
 import collections
+import queue
+from collections.abc import Generator, Iterable
+from concurrent.futures import Future
 
-import numpy as np
-
+from fastsolve.montecarlo.executors import Runner
 from fastsolve.montecarlo.runs import Run
-from fastsolve.montecarlo.tally import Tally
-from fastsolve.montecarlo.trials import Span
+from fastsolve.montecarlo.tasks import Report, Span, Task
 
 TASK_SECONDS = 0.25
-_MOST_TRIALS = 1 << 20  # in one task, to bound its memory
-_HOPELESS_CALLS, _HOPELESS_CELLS = 50, 200
+_POLL_SECONDS = 0.05
+_FASTEST_GROWTH = 8.0  # of a task's size over the last one's
 
 
 class Schedule:
-    def __init__(
-        self, tallies: list[Tally], words: list[bytes], block_sizes: list[int | None]
-    ) -> None:
-        self._tallies, self._words, self._sizes = tallies, words, block_sizes
-        self._issued = [
-            tally.done // (size or 1) for tally, size in zip(tallies, block_sizes, strict=True)
-        ]
-        self._waiting: collections.deque[Span] = collections.deque()
-        self._calls, self._left, self._failed = 1, 0, 0
-        self.has_succeeded = any(page.summaries for tally in tallies for page in tally.pages())
-        # A mixed order makes both the time left and early failures typical of the whole grid.
-        for cell in np.random.default_rng(0).permutation(len(tallies)).tolist():
-            self._issue(cell)
+    """A queue of spans. Tasks are cut from its front, to last about `TASK_SECONDS` each."""
 
-    def _issue(self, cell: int) -> None:
-        tally, size, start = self._tallies[cell], self._sizes[cell], self._issued[cell]
-        if not tally.finished and (stop := -(-tally.wanted // (size or 1))) > start:
-            self._waiting.append(Span(cell, self._words[cell], size, start, stop))
-            self._issued[cell], self._left = stop, self._left + stop - start
+    def __init__(self, spans: Iterable[Span] = ()) -> None:
+        self.cells_take_turns = False  # one call each, rather than one cell after another
+        self.seconds_per_call = 0.0
+        self._waiting = collections.deque(spans)
+        self._calls_waiting = sum(span.calls for span in self._waiting)
+        self._calls_per_task = 1
 
-    @property
-    def is_hopeless(self) -> bool:
-        return not self.has_succeeded and self._failed >= max(
-            _HOPELESS_CALLS, min(len(self._tallies), _HOPELESS_CELLS)
-        )
+    def add(self, span: Span) -> None:
+        self._waiting.append(span)
+        self._calls_waiting += span.calls
 
-    def next_task(self, room: int) -> list[Span]:
-        """Spans for about `TASK_SECONDS`, and fewer near the end, so that all workers stay busy."""
-        calls, trials, task = min(self._calls, -(-self._left // room)), 0, []
-        while self._waiting and calls > 0 and trials < _MOST_TRIALS:
+    def results(self, runner: Runner) -> Generator[list[tuple[Span, Run]], None, None]:
+        """Run the queue dry. Yield the runs that arrive, or none, several times a second."""
+        running: dict[Future[Report], Task] = {}
+        finished: queue.SimpleQueue[Future[Report]] = queue.SimpleQueue()
+        try:
+            while self._waiting or running:
+                while self._waiting and len(running) < runner.most_in_flight():
+                    task = self._next_task(runner.workers())
+                    future = runner.submit(task)
+                    running[future] = task
+                    future.add_done_callback(finished.put)
+                try:
+                    future = finished.get(timeout=_POLL_SECONDS)
+                except queue.Empty:
+                    yield []
+                else:
+                    yield self._settle(running.pop(future), runner.report(future))
+        finally:
+            for future in running:
+                future.cancel()
+
+    def _next_task(self, workers: int) -> Task:
+        # Tasks shrink near the end, so that all workers finish together.
+        share = self._calls_waiting if workers == 1 else -(-self._calls_waiting // (2 * workers))
+        calls = min(self._calls_per_task, share)
+        spans = []
+        while self._waiting and calls > 0:
             span = self._waiting.popleft()
-            size = span.block_size or 1
-            count = (
-                min(span.stop - span.start, calls, -(-_MOST_TRIALS // size))
-                if self.has_succeeded
-                else 1
-            )
-            task.append(span._replace(stop=span.start + count))
-            if span.start + count < span.stop:  # until something succeeds, the cells take turns
-                put = self._waiting.appendleft if self.has_succeeded else self._waiting.append
-                put(span._replace(start=span.start + count))
-            calls, trials, self._left = calls - count, trials + count * size, self._left - count
-        return task
+            cut = span.start + (1 if self.cells_take_turns else min(span.calls, calls))
+            spans.append(span._replace(stop=cut))
+            if cut < span.stop and self.cells_take_turns:
+                self._waiting.append(span._replace(start=cut))
+            elif cut < span.stop:
+                self._waiting.appendleft(span._replace(start=cut))
+            calls -= cut - span.start
+            self._calls_waiting -= cut - span.start
+        return Task(spans, TASK_SECONDS)
 
-    def accept(self, task: list[Span], runs: list[Run], seconds: float) -> None:
-        """Tally what a task did, and put back what it did not get to."""
-        made = [run.length // (span.block_size or 1) for span, run in zip(task, runs, strict=False)]
-        for span, count in reversed(list(zip(task, made + [0] * len(task), strict=False))):
-            if span.start + count < span.stop:
-                self._waiting.appendleft(span._replace(start=span.start + count))
-                self._left += span.stop - span.start - count
-        for span, run in zip(task, runs, strict=False):
-            self.has_succeeded |= sum(fault.length for fault in run.faults) < run.length
-            self._tallies[span.cell].add(run)
-            self._issue(span.cell)
-        self._failed += sum(made)
-        self._calls = max(1, int(sum(made) * min(8.0, 0.8 * TASK_SECONDS / (seconds + 1e-9))))
+    def _settle(self, task: Task, report: Report) -> list[tuple[Span, Run]]:
+        """Put back what a task did not get to, and size the next by its speed."""
+        undone, calls_made = [], 0
+        for place, span in enumerate(task.spans):
+            if run := report.runs.get(place):
+                made = span.covering(run.first, run.end)
+                undone += [span._replace(stop=made.start), span._replace(start=made.stop)]
+                calls_made += made.calls
+            else:
+                undone.append(span)
+        self._waiting.extendleft(span for span in reversed(undone) if span.calls)
+        self._calls_waiting += sum(span.calls for span in undone)
+        if calls_made:
+            self.seconds_per_call = report.seconds / calls_made
+            growth = min(_FASTEST_GROWTH, 0.8 * TASK_SECONDS / (report.seconds + 1e-9))
+            self._calls_per_task = max(1, int(calls_made * growth))
+        return [(task.spans[place], run) for place, run in report.runs.items()]

@@ -1,191 +1,112 @@
-"""Sweep results in one SQLite file. docs/sweeps.md gives the format.
+"""A sweep's results on disk. docs/sweep-store.md gives the format.
 
-Every row is determined by the trial function, the seed and its own key, and a write only ever
-lengthens a page. So two writers that agree on the first two cannot harm each other.
+A cell's chunks always hold its first so many trials, each once. A write only ever extends them, or
+replaces a failure with a new attempt. So two writers of the same sweep cannot harm each other.
 """
 
-import contextlib
 import json
-import os
-import sqlite3
-from collections.abc import Iterable, Iterator
-from pathlib import Path
-from typing import Any
-
-import numpy as np
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
 
 from fastsolve.montecarlo.cells import Cell, plain
-from fastsolve.montecarlo.estimate import Summary
-from fastsolve.montecarlo.pages import Page
+from fastsolve.montecarlo.chunks import Chunk, repaired
+from fastsolve.montecarlo.database import Database
+from fastsolve.montecarlo.encoding import decode_chunk, decode_faults, encode_chunk
 from fastsolve.montecarlo.runs import Fault, Run
 
-_APPLICATION, FORMAT = int.from_bytes(b"fsol", "big"), 1
-_SCHEMA = (
-    f"PRAGMA application_id = {_APPLICATION}",
-    f"PRAGMA user_version = {FORMAT}",
-    "CREATE TABLE sweep (identity TEXT NOT NULL)",
-    "CREATE TABLE runs (provenance TEXT NOT NULL)",
-    "CREATE TABLE cells (key TEXT PRIMARY KEY, cell TEXT NOT NULL, block_size INTEGER)",
-    """CREATE TABLE pages (key TEXT NOT NULL, first INTEGER NOT NULL, length INTEGER NOT NULL,
-        summaries TEXT NOT NULL, failures TEXT NOT NULL, samples BLOB, UNIQUE (key, first))""",
-)
-_SAVE_PAGE = """
-    INSERT INTO pages VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT (key, first) DO UPDATE
-    SET (length, summaries, failures, samples) =
-        (excluded.length, excluded.summaries, excluded.failures, excluded.samples)
-    WHERE excluded.length > length OR (excluded.length = length AND samples IS NULL)"""
+_CHUNKS = "SELECT first, length, summaries, failures, samples, warnings FROM chunks WHERE key = ?"
 
 
-def _as_row(key: str, page: Page) -> tuple[Any, ...]:
-    run, summaries = (
-        page.run,
-        {name: [*one, name in page.rates] for name, one in page.summaries.items()},
-    )
-    samples = (
-        np.array([run.samples[name] for name in summaries], "<f8").tobytes()
-        if page.has_samples
-        else None
-    )
-    texts: dict[tuple[str, str], list[list[int]]] = {}
-    for fault in run.faults:
-        texts.setdefault((fault.error, fault.traceback), []).append([fault.first, fault.length])
-    failures = [[*text, spans] for text, spans in texts.items()]
-    return key, run.first, run.length, json.dumps(summaries), json.dumps(failures), samples
+class StoredCell(NamedTuple):
+    cell: Cell
+    block_size: int | None
+    planned: int | None  # the trials that it is meant to reach; format 1 did not record them
 
 
-def _as_page(first: int, length: int, summaries: str, failures: str, samples: bytes | None) -> Page:
-    figures = json.loads(summaries)
-    values = (
-        {}
-        if samples is None
-        else dict(zip(figures, np.frombuffer(samples, "<f8").reshape(-1, length), strict=True))
-    )
-    faults = sorted(
-        Fault(start, count, error, text)
-        for error, text, spans in json.loads(failures)
-        for start, count in spans
-    )
-    rates = [name for name, one in figures.items() if one[3]]
-    return Page(
-        Run(first, length, values, faults),
-        {name: Summary(*one[:3]) for name, one in figures.items()},
-        rates,
-    )
+class Store(Database):
+    def identity(self) -> dict[str, Any]:
+        """Whose results these are. Until there are any, it holds a seed at most."""
+        with self.reading():
+            rows = list(self.rows("SELECT identity FROM sweep"))
+        return json.loads(rows[0][0]) if rows else {}
 
+    def set_identity(self, identity: dict[str, Any]) -> None:
+        self.change("DELETE FROM sweep")
+        self.change("INSERT INTO sweep VALUES (?)", json.dumps(identity))
 
-class Store:
-    def __init__(self, path: Any, create: bool) -> None:
-        self.path = Path(os.fspath(path)).expanduser()
-        if not (self.path.parent.is_dir() if create else self.path.is_file()):
-            raise FileNotFoundError(f"there is no {'folder for the ' * create}store {self.path}")
-        with self._errors():
-            self._database = sqlite3.connect(self.path.absolute(), timeout=60, isolation_level=None)
-        try:
-            with self._transaction("IMMEDIATE" if create else "DEFERRED"):
-                self._check_format(create)
-        except BaseException:
-            self.close()
-            raise
+    def cells(self) -> dict[str, StoredCell]:
+        with self.reading():
+            rows = self.rows("SELECT key, cell, block_size, planned FROM cells ORDER BY rowid")
+            return {key: StoredCell(plain(json.loads(cell)), *rest) for key, cell, *rest in rows}
 
-    def close(self) -> None:
-        self._database.close()
+    def add_cell(self, key: str, stored: StoredCell) -> None:
+        self.change(
+            "INSERT INTO cells VALUES (?, ?, ?, ?) ON CONFLICT DO UPDATE SET planned = ?",
+            key,
+            json.dumps(plain(stored.cell)),
+            stored.block_size,
+            stored.planned,
+            stored.planned,
+        )
 
-    @contextlib.contextmanager
-    def _errors(self) -> Iterator[None]:
-        try:
-            yield
-        except sqlite3.OperationalError as error:
-            raise OSError(f"store {self.path}: {error}. What it held before is intact") from error
-        except sqlite3.DatabaseError as error:
-            raise ValueError(f"{self.path} is not a sweep store, or is damaged: {error}") from error
-
-    @contextlib.contextmanager
-    def _transaction(self, kind: str) -> Iterator[None]:
-        with self._errors(), self._database:
-            self._database.execute(f"BEGIN {kind}")
-            yield
-
-    def _one(self, query: str) -> Any:
-        return next(iter(self._database.execute(query).fetchall()), [None])[0]
-
-    def _check_format(self, create: bool) -> None:
-        if (
-            create
-            and not self._one("PRAGMA schema_version")
-            and not self._one("PRAGMA application_id")
-        ):
-            for statement in _SCHEMA:
-                self._database.execute(statement)
-        if self._one("PRAGMA application_id") != _APPLICATION:
-            raise ValueError(f"{self.path} is not a sweep store")
-        if (version := self._one("PRAGMA user_version")) > FORMAT:
-            raise ValueError(
-                f"store {self.path} has format {version}, which needs a newer fastsolve"
-            )
-
-    def identity(self) -> dict[str, Any] | None:
-        """Whose results these are; None until there are any."""
-        with self._errors():
-            return json.loads(self._one("SELECT identity FROM sweep") or "null")
-
-    def check(self, identity: dict[str, Any], block_sizes: dict[str, int | None]) -> None:
-        """Refuse results that could not have come from the same sweep."""
-        stored = self.identity() or identity
-        if stored["version"] != identity["version"]:
-            raise ValueError(
-                f"store {self.path} was made by another trial function: {stored['trial']}, version "
-                f"{stored['version']!r}, not {identity['trial']}, version {identity['version']!r}. "
-                f"Use a new store, or pass version={stored['version']!r} if both compute the same"
-            )
-        clashes = [(name, stored[name], identity[name]) for name in ("seed", "common")]
-        clashes += [
-            ("block_size", size, block_sizes.get(key, size)) for key, _, size in self.cells()
-        ]
-        for name, old, new in clashes:
-            if old != new:
-                raise ValueError(
-                    f"store {self.path} was made with {name}={old}, not {name}={new}; use a new "
-                    "store"
-                )
-
-    def cells(self) -> list[tuple[str, Cell, int | None]]:
-        with self._errors():
-            rows = self._database.execute("SELECT * FROM cells ORDER BY rowid").fetchall()
-        return [(key, plain(json.loads(cell)), size) for key, cell, size in rows]
+    def set_planned(self, key: str, trials: int) -> None:
+        self.change("UPDATE cells SET planned = ? WHERE key = ?", trials, key)
 
     def provenance(self) -> list[dict[str, Any]]:
-        with self._errors():
-            return [
-                json.loads(text)
-                for (text,) in self._database.execute("SELECT * FROM runs ORDER BY rowid")
-            ]
+        with self.reading():
+            rows = self.rows("SELECT provenance FROM runs ORDER BY rowid")
+            return [json.loads(text) for (text,) in rows]
 
-    def pages(self, key: str) -> Iterator[Page]:
-        with (
-            self._errors(),
-            contextlib.closing(
-                self._database.execute("SELECT * FROM pages WHERE key = ? ORDER BY first", (key,))
-            ) as rows,
-        ):
-            for row in rows:
-                yield _as_page(*row[1:])
+    def add_provenance(self, provenance: dict[str, Any]) -> None:
+        self.change("INSERT INTO runs VALUES (?)", json.dumps(provenance))
 
-    def join(
-        self,
-        identity: dict[str, Any],
-        provenance: dict[str, Any],
-        cells: dict[str, Cell],
-        block_sizes: dict[str, int | None],
-    ) -> None:
-        """Claim the store for a sweep, or join the one that has, before saving any page."""
-        with self._transaction("IMMEDIATE"):
-            self.check(identity, block_sizes)
-            if self.identity() is None:
-                self._database.execute("INSERT INTO sweep VALUES (?)", (json.dumps(identity),))
-            self._database.execute("INSERT INTO runs VALUES (?)", (json.dumps(provenance),))
-            rows = ((key, json.dumps(plain(cell)), block_sizes[key]) for key, cell in cells.items())
-            self._database.executemany("INSERT OR IGNORE INTO cells VALUES (?, ?, ?)", rows)
+    def chunks(self, key: str) -> Iterator[Chunk]:
+        return (decode_chunk(*row) for row in self.rows(f"{_CHUNKS} ORDER BY first", key))
 
-    def save(self, pages: Iterable[tuple[str, Page]]) -> None:
-        with self._transaction("IMMEDIATE"):
-            self._database.executemany(_SAVE_PAGE, (_as_row(key, page) for key, page in pages))
+    def boundaries(self, key: str) -> list[int]:
+        """The first trial of each chunk."""
+        rows = self.rows("SELECT first FROM chunks WHERE key = ? ORDER BY first", key)
+        return [first for (first,) in rows]
+
+    def first_samples(self, key: str) -> Run | None:
+        """The earliest chunk that has both successes and their samples."""
+        rows = list(self.rows(f"{_CHUNKS} AND length(samples) > 0 ORDER BY first LIMIT 1", key))
+        return decode_chunk(*rows[0]).run if rows else None
+
+    def faults(self, key: str) -> list[Fault]:
+        rows = self.rows("SELECT failures FROM chunks WHERE key = ? ORDER BY first", key)
+        return [fault for (failures,) in rows for fault in decode_faults(failures)]
+
+    def save(self, key: str, chunks: Iterable[Chunk]) -> None:
+        for chunk in chunks:
+            if self._improves(key, chunk):
+                self._put(key, chunk)
+
+    def repair(self, key: str, retries: Sequence[Run]) -> None:
+        """Put new attempts in place of those of their trials that are stored as failures."""
+        start, stop = min(run.first for run in retries), max(run.end for run in retries)
+        overlapping = "first < ? AND first + length > ? AND failures != '[]'"
+        query = f"SELECT first FROM chunks WHERE key = ? AND {overlapping}"
+        for (first,) in list(self.rows(query, key, stop, start)):
+            [row] = self.rows(f"{_CHUNKS} AND first = ?", key, first)
+            for chunk in repaired(decode_chunk(*row), retries):
+                self._put(key, chunk)
+
+    def _put(self, key: str, chunk: Chunk) -> None:
+        self.change("REPLACE INTO chunks VALUES (?, ?, ?, ?, ?, ?, ?)", key, *encode_chunk(chunk))
+
+    def _improves(self, key: str, chunk: Chunk) -> bool:
+        """Whether a chunk follows the stored ones, extends the last, or gives one its samples."""
+        run = chunk.run
+        query = """SELECT first, length, samples IS NULL, failures FROM chunks
+            WHERE key = ? AND first <= ? ORDER BY first DESC LIMIT 1"""
+        rows = list(self.rows(query, key, run.end - 1))
+        if not rows:
+            return run.first == 0
+        first, length, lacks_samples, failures = rows[0]
+        if first != run.first:
+            return first + length == run.first
+        if length != run.length:
+            return length < run.length
+        successes = length - sum(fault.length for fault in decode_faults(failures))
+        return lacks_samples and chunk.has_samples and run.successes >= successes

@@ -1,9 +1,8 @@
 """The result of a sweep."""
 
 import contextlib
-import csv
 import functools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -11,19 +10,20 @@ import numpy as np
 
 from fastsolve import checks
 from fastsolve.extras import require
-from fastsolve.montecarlo.cells import Cell, Streams, generators, key_of, plain
+from fastsolve.montecarlo import export
+from fastsolve.montecarlo.cell_result import CellResult
+from fastsolve.montecarlo.cells import Cell, Seeding, axes_of, generator, key_of
 from fastsolve.montecarlo.estimate import Estimate
-from fastsolve.montecarlo.pages import Page, estimates
-from fastsolve.montecarlo.runs import Fault
+from fastsolve.montecarlo.performance import Performance, measure
 from fastsolve.montecarlo.store import Store
-from fastsolve.results import Result, text_table
+from fastsolve.montecarlo.tally import Totals
+from fastsolve.results import Result
 
-_FIGURES = "metric", "mean", "stderr", "low", "high", "trials", "failed"
 _ROWS_SHOWN = 12
 
 
 class Failure(NamedTuple):
-    """A trial that raised, or returned a value that is not finite."""
+    """A trial that raised, crashed or ran out of time."""
 
     cell: Cell
     trial: int
@@ -31,26 +31,13 @@ class Failure(NamedTuple):
     traceback: str
 
 
-class CellResult(NamedTuple):
+class WarningCount(NamedTuple):
+    """How many warnings of one category the trials of a cell gave, and the text of the first."""
+
     cell: Cell
-    block_size: int | None
-    estimates: dict[str, Estimate]
-    faults: list[Fault]
-
-    @classmethod
-    def of(
-        cls, cell: Cell, block_size: int | None, pages: Sequence[Page], keep_samples: bool
-    ) -> "CellResult":
-        return cls(
-            plain(cell),
-            block_size,
-            estimates(pages, keep_samples),
-            [f for page in pages for f in page.run.faults],
-        )
-
-    @property
-    def failed(self) -> int:
-        return sum(fault.length for fault in self.faults)
+    kind: str
+    count: int  # type: ignore[assignment]  # it hides tuple.count
+    message: str
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -63,6 +50,8 @@ class Table(Result):
         Each cell's values by name, and the names that the trials returned.
     failures
         A `Failure` for each trial that was left out.
+    warnings
+        A `WarningCount` for each cell and category of warning.
     seed
         The one given, or the one drawn.
     provenance
@@ -70,28 +59,32 @@ class Table(Result):
     """
 
     results: tuple[CellResult, ...]
-    streams: Streams
+    seeding: Seeding
     provenance: tuple[dict[str, Any], ...]
 
     @classmethod
-    def open(cls, store: Any) -> "Table":
+    def open(cls, store: Any, *, keep_samples: bool = True) -> "Table":
         """Read all that a store holds so far, without its trial function."""
         with contextlib.closing(Store(store, create=False)) as opened:
-            identity = opened.identity() or {"seed": 0, "common": []}
-            results = [
-                CellResult.of(cell, size, pages, True)
-                for key, cell, size in opened.cells()
-                if (pages := list(opened.pages(key)))
-            ]
-            return cls(
-                tuple(results),
-                Streams(identity["seed"], tuple(identity["common"])),
-                tuple(opened.provenance()),
-            )
+            return cls.read(opened, checks.flag(keep_samples, "keep_samples"))
+
+    @classmethod
+    def read(cls, store: Store, keep_samples: bool) -> "Table":
+        with store.reading():
+            identity = store.identity()
+            seeding = Seeding(identity.get("seed", 0), tuple(identity.get("common", ())))
+            results = []
+            for key, stored in store.cells().items():
+                totals = Totals(keep_samples)
+                for chunk in store.chunks(key):
+                    totals.add(chunk)
+                if totals.trials:
+                    results.append(CellResult.of(stored.cell, stored.block_size, totals, seeding))
+            return cls(tuple(results), seeding, tuple(store.provenance()))
 
     @property
     def seed(self) -> int:
-        return self.streams.seed
+        return self.seeding.seed
 
     @property
     def cells(self) -> list[Cell]:
@@ -99,7 +92,7 @@ class Table(Result):
 
     @property
     def metrics(self) -> list[str]:
-        return list(dict.fromkeys(name for result in self.results for name in result.estimates))
+        return list(dict.fromkeys(name for result in self.results for name in result.metrics))
 
     @property
     def failures(self) -> list[Failure]:
@@ -110,28 +103,25 @@ class Table(Result):
             for trial in range(fault.first, fault.first + fault.length)
         ]
 
+    @property
+    def warnings(self) -> list[WarningCount]:
+        return [
+            WarningCount(dict(result.cell), kind, int(counts.sum()), message)
+            for result in self.results
+            for kind, (message, counts) in result.warnings.items()
+        ]
+
     @functools.cached_property
     def _by_key(self) -> dict[str, CellResult]:
         return {key_of(result.cell): result for result in self.results}
 
     def matching(self, values: Mapping[str, Any]) -> list[CellResult]:
-        """The results of the cells that have these values."""
+        """The results of the cells that have these values. A list selects several of an axis."""
         if exact := self._by_key.get(key_of(values)):
             return [exact]
         found = list(self.results)
         for name, value in values.items():
-            known, key = [plain(one.cell[name]) for one in found if name in one.cell], key_of(value)
-            if not (
-                found := [
-                    one for one in found if name in one.cell and key_of(one.cell[name]) == key
-                ]
-            ):
-                others = (
-                    f"its values are {', '.join(dict.fromkeys(map(repr, known))):.300}"
-                    if known
-                    else "there is no such axis"
-                )
-                raise ValueError(f"no cell has {name}={value!r}; {others}")
+            found = _narrowed(found, name, value)
         return found
 
     def _result(self, cell: Mapping[str, Any]) -> CellResult:
@@ -153,59 +143,80 @@ class Table(Result):
         name = metric if metric in result.estimates else self.metric_named(metric)
         if name not in result.estimates:
             cause = f"; the first failure was {result.faults[0].error}" if result.faults else ""
-            raise ValueError(f"no trial in {result.cell} gave {name!r}{cause}")
+            raise ValueError(f"no trial in {result.cell} gave a value of {name!r}{cause}")
         return result.estimates[name]
+
+    def performance(
+        self, metric: str, truth: Any, stderr: str | None = None, **cell: Any
+    ) -> Performance:
+        """How well `metric` estimates `truth` in one cell.
+
+        Parameters
+        ----------
+        metric : str
+            The metric that holds each trial's estimate.
+        truth : float or array
+            If the grid has an axis named "truth", this selects along it too.
+        stderr : str, optional
+            The metric that holds each trial's standard error.
+
+        Returns
+        -------
+        Performance
+            An `Estimate` of `bias`, `empirical_se` and `rmse`; given `stderr`, also of `coverage`
+            and `rejection`.
+        """
+        if "truth" in axes_of(result.cell for result in self.results):
+            cell["truth"] = truth
+        errors = None if stderr is None else self.estimate(stderr, **cell)
+        return measure(self.estimate(metric, **cell), truth, errors)
 
     def replay(self, trial: Callable[..., Any], number: int, /, **cell: Any) -> Any:
         """Call `trial` here as the sweep did for this number; return or raise what it does."""
-        result, number = self._result(cell), checks.integer(number, "number", 0)
-        block, place = divmod(number, result.block_size or 1)
-        [rng], cell = generators(self.streams.words(result.cell), [block]), result.cell | cell
+        result = self._result(cell)
+        call, place = divmod(checks.integer(number, "number", 0), result.block_size or 1)
+        rng = generator(self.seeding.stream(result.cell), call)
+        cell = result.cell | cell  # the caller's own objects, in place of their digests
         if result.block_size is None:
             return trial(rng, **cell)
         values = trial(rng, result.block_size, **cell)
-        return (
-            {name: one[place] for name, one in values.items()}
-            if isinstance(values, Mapping)
-            else values[place]
-        )
+        if isinstance(values, Mapping):
+            return {name: one[place] for name, one in values.items()}
+        return values[place]
 
-    def _rows(self) -> tuple[list[str], list[list[Any]]]:
-        axes, rows = list(dict.fromkeys(name for one in self.results for name in one.cell)), []
-        for result in self.results:
-            values = [result.cell.get(name) for name in axes]
-            figures: list[list[Any]] = [
-                [name, one.mean, one.stderr, *one.interval, one.trials]
-                for name, one in result.estimates.items()
-            ]
-            rows += [[*values, *row, result.failed] for row in figures or [[None] * 5 + [0]]]
-        return [*(f"cell_{name}" if name in _FIGURES else name for name in axes), *_FIGURES], rows
+    def to_frame(self, *, trials: bool = False) -> Any:
+        """A pandas DataFrame with a row for each cell and metric, or for each of the `trials`."""
+        return require("pandas", "frames").DataFrame(self._columns(trials))
 
-    def to_frame(self) -> Any:
-        """A pandas DataFrame with a row for each cell and metric."""
-        header, rows = self._rows()
-        return require("pandas", "frames").DataFrame(rows, columns=header)
-
-    def to_csv(self, path: Any) -> None:
+    def to_csv(self, path: Any, *, trials: bool = False) -> None:
         """Write the rows of `to_frame`. Text that looks like a formula gets an apostrophe."""
-        header, rows = self._rows()
-        with open(path, "w", newline="", encoding="utf-8") as file:
-            for row in [header, *rows]:
-                risky = [
-                    isinstance(one, str) and one.lstrip().startswith(tuple("=+-@")) for one in row
-                ]
-                csv.writer(file).writerow(
-                    f"'{one}" if mark else one for one, mark in zip(row, risky, strict=True)
-                )
+        export.write_csv(path, self._columns(trials))
+
+    def _columns(self, trials: bool) -> export.Columns:
+        if checks.flag(trials, "trials"):
+            return export.trial_columns(self.results)
+        return export.summary_columns(self.results)
 
     def __repr__(self) -> str:
         failed = sum(result.failed for result in self.results)
-        title = f"Table({len(self.results)} cells, {failed} failed trials, seed={self.seed})"
-        header, rows = Table(self.results[: _ROWS_SHOWN + 1], self.streams, ())._rows()
-        shown = [
-            [f"{one:.4g}" if isinstance(one, float | np.floating) else str(one) for one in row]
-            for row in rows[:_ROWS_SHOWN]
-        ]
-        return "\n".join(
-            [title, text_table([header, *shown]), *["..."] * (len(rows) > _ROWS_SHOWN)]
+        warned = sum(one.count for one in self.warnings)
+        title = (
+            f"Table({len(self.results)} cells, {failed} failed trials, "
+            f"{f'{warned} warnings, ' if warned else ''}seed={self.seed})"
         )
+        return f"{title}\n{export.as_text(self.results, _ROWS_SHOWN)}"
+
+
+def _narrowed(results: list[CellResult], axis: str, value: Any) -> list[CellResult]:
+    results = [result for result in results if axis in result.cell]
+    keys = [key_of(result.cell[axis]) for result in results]
+    known = dict(zip(keys, (result.cell[axis] for result in results), strict=True))
+    is_subset = isinstance(value, list | tuple | range | np.ndarray) and key_of(value) not in known
+    wanted = list(value) if is_subset and len(value) else [value]
+    for one in wanted:
+        if key_of(one) not in known:
+            values = ", ".join(map(repr, known.values()))
+            others = f"its values are {values:.300}" if known else "there is no such axis"
+            raise ValueError(f"no cell has {axis}={one!r}; {others}")
+    wanted_keys = set(map(key_of, wanted))
+    return [result for result, key in zip(results, keys, strict=True) if key in wanted_keys]

@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from fastsolve.montecarlo.cell_result import CellResult
 from fastsolve.montecarlo.cells import key_of
 from fastsolve.montecarlo.estimate import Estimate
-from fastsolve.montecarlo.table import CellResult, Table
+from fastsolve.montecarlo.table import Table
 from fastsolve.plot.axes import AS_TEXT, new_axes, text_legend
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from fastsolve import checks, theory
 from fastsolve.arrays import Floats
 from fastsolve.extras import require
-from fastsolve.montecarlo.identity import Fingerprint
+from fastsolve.montecarlo.fingerprint import Fingerprint
 from fastsolve.montecarlo.sweep import sweep
 from fastsolve.montecarlo.table import Table
 from fastsolve.solvers.constrained import basis_pursuit

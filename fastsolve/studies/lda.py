@@ -7,8 +7,9 @@ from typing import Any
 from fastsolve import checks, plot, theory
 from fastsolve.arrays import Floats
 from fastsolve.kernels.lda import Experiment, draw_errors
-from fastsolve.montecarlo.estimate import Estimate, Summary, probability_estimate
+from fastsolve.montecarlo.estimate import Estimate, probability_estimate
 from fastsolve.montecarlo.lda import block_size, check_experiment
+from fastsolve.montecarlo.summary import Summary
 from fastsolve.montecarlo.sweep import sweep
 from fastsolve.montecarlo.table import Table
 from fastsolve.parallel import NEVER_STOP
@@ -92,7 +93,7 @@ def _errors(p: Parameters, table: Table, rule: str) -> list[Estimate]:
         for one in estimates(table, "error", rule=rule)
         if one
     )
-    return [probability_estimate(one, p.test_points, None) for one in summaries]
+    return [probability_estimate(one, p.test_points, None, frozenset()) for one in summaries]
 
 
 def _limit(p: Parameters, rule: str) -> Floats | None:

@@ -1,0 +1,108 @@
+"""Refuse a trial that draws from any generator but the one it is given.
+
+Each worker has its own copy of such a generator, so the workers would repeat each other's draws.
+"""
+
+import contextlib
+import importlib
+import pickle
+import random
+import sys
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+
+from fastsolve.montecarlo.fingerprint import GENERATORS, Fingerprint
+from fastsolve.montecarlo.tasks import Report
+
+# Libraries draw from these for their own ends, so only an effect on the results is refused.
+_GLOBAL: dict[str, Any] = {
+    "numpy.random": np.random.random.__self__,  # type: ignore[attr-defined]
+    "random": random.random.__self__,  # type: ignore[attr-defined]
+}
+# Showing that effect takes the same trials again, so it is tried on the first few quick ones.
+_PROBED_CALLS, _PROBED_SECONDS = 64, 5.0
+
+States = dict[str, bytes]
+
+
+def _state(generator: Any) -> bytes:
+    return b"" if isinstance(generator, random.SystemRandom) else pickle.dumps(generator)
+
+
+def _set_global_states(states: States) -> None:
+    np.random.set_state(pickle.loads(states["numpy.random"]).get_state(legacy=False))  # noqa: NPY002
+    random.setstate(pickle.loads(states["random"]).getstate())
+
+
+def _agreeing_metrics(first: Report, second: Report) -> set[tuple[int, str]]:
+    return {
+        (place, name)
+        for place, run in first.runs.items()
+        if place in second.runs
+        for name, values in run.samples.items()
+        if np.array_equal(values, second.runs[place].samples.get(name, ()), equal_nan=True)
+    }
+
+
+def _refusal(names: Iterable[str]) -> ValueError:
+    return ValueError(
+        f"the trial draws from the random generator {' and '.join(names)}, so its trials would "
+        "repeat each other's numbers or differ from run to run. Draw only from its first "
+        "argument, rng; SciPy takes it as random_state=rng"
+    )
+
+
+class StrayDrawGuard:
+    """Watches the generators that a trial can reach, and the global ones of NumPy and Python."""
+
+    def __init__(self, fingerprint: Fingerprint) -> None:
+        reachable = dict(fingerprint.generators)
+        for module in sorted(fingerprint.imported):
+            with contextlib.suppress(Exception):  # the trial's own import will report this
+                importlib.import_module(module)
+        for module in sorted(fingerprint.imported & sys.modules.keys()):
+            for name, value in vars(sys.modules[module]).items():
+                if isinstance(value, GENERATORS):
+                    reachable[f"{module}.{name}"] = value
+        self._own = {name: one for name, one in reachable.items() if one not in _GLOBAL.values()}
+        self._probed_calls = 0
+        self._probed_seconds = 0.0
+
+    def _may_probe(self, seconds: float = 0.0) -> bool:
+        in_time = self._probed_seconds + seconds < _PROBED_SECONDS
+        return in_time and self._probed_calls < _PROBED_CALLS
+
+    def states(self) -> States:
+        watched = self._own | _GLOBAL if self._may_probe() else self._own
+        return {name: _state(generator) for name, generator in watched.items()}
+
+    def check(self, before: States, report: Report, repeat: Callable[[], Report]) -> None:
+        """Raise if the calls in `report` used a generator that had the state `before` them."""
+        after = self.states()
+        moved = [name for name in after if after[name] != before.get(name, after[name])]
+        own = [name for name in moved if name not in _GLOBAL]
+        if not own and not (moved and self._may_probe(report.seconds)):
+            return
+
+        second = repeat()
+        final = self.states()
+        # A generator that ends in the same state again is one that the trial seeds itself.
+        if unseeded := [name for name in own if final.get(name, after[name]) != after[name]]:
+            raise _refusal(unseeded)
+        self._own = {name: one for name, one in self._own.items() if name not in own}
+
+        agreeing = _agreeing_metrics(report, second)
+        drew_globally = not _GLOBAL.keys().isdisjoint(moved) and _GLOBAL.keys() <= final.keys()
+        if drew_globally and agreeing != _agreeing_metrics(report, report):
+            # Either the global draws matter, or a metric such as a timing never repeats.
+            _set_global_states(before)
+            try:
+                third = repeat()
+            finally:
+                _set_global_states(final)
+            if _agreeing_metrics(report, third) - agreeing:
+                raise _refusal(name for name in moved if name in _GLOBAL)
+        self._probed_calls += sum(run.length for run in report.runs.values())
+        self._probed_seconds += report.seconds
