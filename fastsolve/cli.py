@@ -3,7 +3,6 @@
 import argparse
 import ast
 import contextlib
-import dataclasses
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -12,7 +11,7 @@ from typing import Any
 import fastsolve
 from fastsolve import studies
 from fastsolve.extras import MissingExtraError, require
-from fastsolve.studies import STUDIES
+from fastsolve.montecarlo.status import read_status
 from fastsolve.warmup import warmup
 
 
@@ -34,22 +33,36 @@ def _settings(settings: list[str]) -> dict[str, Any]:
     return {name: _value(text) for name, _, text in pairs}
 
 
+def _described(study: studies.Study) -> str:
+    return "\n".join([f"{study.name}: {study.description}", *map(str, study.parameters)])
+
+
 def _list(_: argparse.Namespace) -> None:
-    for name, study in STUDIES.items():
-        print(f"{name}: {study.__doc__}")
-        for parameter, default in dataclasses.asdict(study.Parameters()).items():
-            shown = ",".join(map(str, default)) if isinstance(default, tuple) else default
-            print(f"    {parameter}={shown}")
+    for study in studies.STUDIES.values():
+        print(_described(study))
+
+
+def _check_outputs(inputs: list[Path], outputs: list[Path | None]) -> None:
+    files = [path.expanduser().resolve() for path in [*inputs, *outputs] if path]
+    if len(set(files)) < len(files):
+        raise ValueError("the study, the store, --figure and --csv must be different files")
+    for file in files:
+        if not file.parent.is_dir():
+            raise ValueError(f"there is no folder {file.parent}")
 
 
 def _run(options: argparse.Namespace) -> None:
-    settings, path = _settings(options.set), options.figure or Path(f"{options.study}.png")
-    outputs = [one.resolve() for one in (path, options.csv, options.store) if one]
-    if len(set(outputs)) < len(outputs):
-        raise ValueError("--figure, --csv and --store must name different files")
-    for output in outputs:
-        if not output.parent.is_dir():
-            raise ValueError(f"there is no folder {output.parent}")
+    if options.help:
+        print(options.parser.format_help())
+        if options.study:
+            print(_described(studies.find(options.study)))
+        return
+    if not options.study:
+        options.parser.error("name a study, or a .py file")
+    settings = _settings(options.set)
+    path = options.figure or Path(f"{Path(options.study).stem}.png")
+    own_file = [] if options.study in studies.STUDIES else [Path(options.study)]
+    _check_outputs(own_file, [path, options.csv, options.store])
     with contextlib.ExitStack() as stack:
         client = options.scheduler and stack.enter_context(
             require("distributed", "dask").Client(options.scheduler)
@@ -66,11 +79,21 @@ def _run(options: argparse.Namespace) -> None:
     if options.csv:
         outcome.table.to_csv(options.csv)
     try:
-        outcome.figure().savefig(path, dpi=120)
+        figure = outcome.figure()
     except MissingExtraError as error:
         print(f"No figure: {error}", file=sys.stderr)
-    else:
+        return
+    if figure.axes:
+        figure.savefig(path, dpi=120)
         print(f"Figure saved to {path}")
+
+
+def _show(options: argparse.Namespace) -> None:
+    _check_outputs([options.store], [options.csv])
+    table, text = read_status(options.store)
+    print(text)
+    if options.csv:
+        table.to_csv(options.csv)
 
 
 def _warmup(_: argparse.Namespace) -> None:
@@ -88,8 +111,19 @@ def _parser() -> argparse.ArgumentParser:
     commands.add_parser("warmup", help="compile every solver into the cache").set_defaults(
         act=_warmup
     )
-    run = commands.add_parser("run", help="run a study, print its table and save its figure")
-    run.add_argument("study", choices=STUDIES)
+    show = commands.add_parser("show", help="print a store's progress, estimates and failures")
+    show.add_argument("store", type=Path, help="it may be in use by a running sweep")
+    show.add_argument("--csv", type=Path, help="write every estimate to this file")
+    show.set_defaults(act=_show)
+    run = commands.add_parser(
+        "run", help="run a study, print its table and save its figure", add_help=False
+    )
+    run.add_argument(
+        "study",
+        nargs="?",
+        help=f"{', '.join(studies.STUDIES)}, or a .py file that defines trial, grid and trials",
+    )
+    run.add_argument("-h", "--help", action="store_true", help="show this, and its parameters")
     run.add_argument(
         "--set",
         action="extend",
@@ -102,9 +136,9 @@ def _parser() -> argparse.ArgumentParser:
     run.add_argument("--store", type=Path, help="keep results in this file, and resume from it")
     run.add_argument("--csv", type=Path, help="write every estimate to this file")
     run.add_argument("--scheduler", metavar="ADDRESS", help="run on this Dask cluster")
-    run.add_argument("--workers", type=int, help="default: every core")
+    run.add_argument("--workers", type=int, help="default: every core; 1 is for debugging")
     run.add_argument("--figure", type=Path, help="default: STUDY.png")
-    run.set_defaults(act=_run)
+    run.set_defaults(act=_run, parser=run)
     return parser
 
 

@@ -8,6 +8,11 @@ settings.load_profile("quick")
 
 
 @pytest.fixture
+def store(tmp_path):
+    return tmp_path / "results #1.db"
+
+
+@pytest.fixture
 def real():
     def load(name):
         try:

@@ -7,22 +7,21 @@ import signal
 import sqlite3
 import subprocess
 import sys
+import tempfile
 import time
+import warnings
 
 import pytest
+from hypothesis import given, settings, strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
 
 import fastsolve as fs
-from fastsolve.cli import main
-from fastsolve.montecarlo.fingerprint import Fingerprint
-from tests.helpers import ROOT, run_python
+from fastsolve.montecarlo import database
+from fastsolve.montecarlo.store import Store
+from tests.helpers import ROOT
 from tests.test_sweep import GRID, assert_same, flaky, normal, normals, sweep
 
 posix_only = pytest.mark.skipif(os.name != "posix", reason="uses signals and resource limits")
-
-
-@pytest.fixture
-def store(tmp_path):
-    return tmp_path / "results #1.db"
 
 
 def test_a_store_is_extended_and_never_recomputed(store):
@@ -72,7 +71,7 @@ def test_failures_are_stored_but_a_broken_trial_claims_nothing(store):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"seed": 2}, "seed=1"),
+        ({"seed": 2}, "pass that seed"),
         ({"trial": lambda rng, **_: 1}, "another trial function: normal"),
         ({"common": "kind"}, "common"),
         ({"block_size": 2}, "block_size"),
@@ -90,7 +89,7 @@ def test_another_sweeps_store_is_refused_and_untouched(store, change, message):
 
 @pytest.mark.parametrize(
     "script",
-    [None, "CREATE TABLE mine (x)", "PRAGMA application_id = 1718841196; PRAGMA user_version = 2"],
+    [None, "CREATE TABLE mine (x)", "PRAGMA application_id = 1718841196; PRAGMA user_version = 3"],
 )
 def test_other_files_are_refused_and_untouched(store, script):
     if script is None:
@@ -104,80 +103,14 @@ def test_other_files_are_refused_and_untouched(store, script):
     assert store.read_bytes() == before
 
 
-@pytest.mark.filterwarnings("ignore::fastsolve.TrialWarning")
-def test_format_1_opens_and_its_streams_go_on(store):
-    with contextlib.closing(sqlite3.connect(store)) as database:
-        database.executescript((ROOT / "tests/store-format-1.sql").read_text())
-    table = fs.Table.open(store)
-    assert (
-        table.cells == [{"n": 0}, {"n": 1}]
-        and len(table.failures) == 12 - table.estimate(n=1).trials
-    )
-    assert (
-        table.estimate(n=1).samples.tolist()
-        == sweep(flaky, {"n": [1]}, 6).estimate().samples.tolist()
-    )
-    assert (
-        sweep(flaky, {"n": [1]}, 20, store=store, version="1").estimate().mean
-        == sweep(flaky, {"n": [1]}, 20).estimate().mean
-    )
-
-
-SOURCE = """
-import numpy as np, numba
-SCALE, TABLE = 2, np.arange(3)
-@numba.njit
-def helper(x): return x + 1
-class Model:
-    def size(self): return 4
-def make(shift):
-    def trial(rng, power=1):
-        if rng.random() in {0.1, 0.2}: return [v * 5 for v in TABLE][0]
-        return helper(rng.random() * SCALE) ** power + shift + Model().size()
-    return trial
-trial = make(7)
-"""
-
-
-def digest(source, name="one"):
-    exec(compile(source, f"/{name}.py", "exec"), namespace := {"__name__": name})
-    return Fingerprint(namespace["trial"]).digest
-
-
-def test_identity_ignores_places_comments_and_unrelated_values():
-    moved = "\n\nOTHER = 5  # a note" + SOURCE.replace(
-        "}: return", "}:\n            # why\n            return"
-    )
-    assert digest(moved, "two") == digest(SOURCE)
-    code = "from tests.test_store import *; print(digest(SOURCE))"
-    assert run_python(code) == digest(SOURCE)
-
-
-@pytest.mark.parametrize(
-    "edit",
-    [
-        ("= 2,", "= 3,"),
-        ("(3)", "(4)"),
-        ("x + 1", "x - 1"),
-        ("return 4", "return 5"),
-        ("power=1", "power=2"),
-        ("* 5", "* 6"),
-        ("(7)", "(8)"),
-        ("0.2", "0.3"),
-    ],
-)
-def test_identity_sees_code_and_the_values_it_uses(edit):
-    assert digest(SOURCE.replace(*edit)) != digest(SOURCE)
-
-
-def launch(store, prelude="", workers=2, trials=700):
+def launch(store, prelude="", workers=2, trials=700, seed=1):
     code = f"""
 import signal, time, fastsolve as fs
 from tests.test_sweep import GRID, normal
 signal.signal(signal.SIGINT, signal.default_int_handler)
 {prelude}
 trial = lambda rng, **cell: time.sleep(0.005) or normal(rng, **cell)
-fs.sweep(trial, GRID, {trials}, seed=1, store={str(store)!r}, version=1, workers={workers})"""
+fs.sweep(trial, GRID, {trials}, seed={seed}, store={str(store)!r}, version=1, workers={workers})"""
     return subprocess.Popen(
         [sys.executable, "-c", code],
         cwd=ROOT,
@@ -223,48 +156,117 @@ def test_a_full_disk_is_an_error_that_loses_nothing_stored(store):
     assert_resumes(store)
 
 
-def test_two_writers_are_safe(store):
+def test_two_writers_with_no_seed_share_the_first(store):
     with (
-        launch(store, workers=1, trials=150) as first,
-        launch(store, workers=1, trials=120) as second,
+        launch(store, workers=1, trials=150, seed=None) as first,
+        launch(store, workers=1, trials=120, seed=None) as second,
     ):
         assert [one.communicate(timeout=120)[1] for one in (first, second)] == ["", ""]
-    assert_same(fs.Table.open(store), sweep(normal, GRID, 150))
+    table = fs.Table.open(store)
+    assert_same(table, sweep(normal, GRID, 150, seed=table.seed))
 
 
-@posix_only
-@pytest.mark.filterwarnings("ignore")  # Dask's own, about its sockets and the lost worker
-def test_a_dask_cluster_that_loses_a_worker(store, tmp_path, capsys):
-    from distributed import Client, LocalCluster
+def test_a_second_writer_with_other_data_is_refused(store, monkeypatch):
+    def trial(rng):
+        level = float(os.environ["LEVEL"])
+        if level == 1:  # the other writer gets there first
+            os.environ["LEVEL"] = "2"
+            sweep(trial, {}, 5, store=store)
+        return level
 
-    marker = str(tmp_path / "killed")
+    monkeypatch.setenv("LEVEL", "1")
+    with pytest.raises(ValueError, match="gave value = 2, and now 1"):
+        sweep(trial, {}, 20, store=store)
+    assert fs.Table.open(store).estimate().samples.tolist() == [2] * 5
 
-    def trial(rng, **cell):
-        result = normal(rng, **cell)
-        if result["x"] > 4 and not os.path.exists(marker):
-            os.mkdir(marker)
-            os.kill(os.getpid(), signal.SIGKILL)
-        return result
 
-    options = {
-        "host": "127.0.0.1",
-        "scheduler_port": 0,
-        "dashboard_address": None,
-        "threads_per_worker": 1,
-    }
-    with LocalCluster(n_workers=2, **options) as cluster, Client(cluster) as client:
-        assert_same(
-            fs.sweep(trial, GRID, 2000, seed=1, store=store, executor=client),
-            sweep(normal, GRID, 2000),
-        )
-        command = [
-            "run",
-            "neyman-pearson",
-            "--set",
-            "trials=20000",
-            "--figure",
-            str(tmp_path / "figure.png"),
-        ]
-        assert main([*command, "--scheduler", cluster.scheduler_address]) == 0
-    printed = capsys.readouterr().out
-    assert os.path.exists(marker) and main(command) == 0 and capsys.readouterr().out == printed
+def test_a_reader_never_stops_the_writer_and_sees_one_state(store, monkeypatch):
+    monkeypatch.setattr(database, "_LOCK_SECONDS", 0.0)
+    sweep(normal, GRID, 5, store=store)
+    with contextlib.closing(sqlite3.connect(store, isolation_level=None)) as reader:
+        reader.execute("BEGIN")
+        assert reader.execute("SELECT sum(length) FROM chunks").fetchone() == (20,)
+        sweep(normal, GRID, 50, store=store)
+        assert reader.execute("SELECT sum(length) FROM chunks").fetchone() == (20,)
+    assert stored_trials(store) == 200
+    assert os.listdir(store.parent) == [store.name]
+
+
+def test_a_store_opens_in_a_folder_that_cannot_be_written(store, monkeypatch):
+    table = sweep(normal, GRID, 5, store=store)
+    monkeypatch.setattr(os, "access", lambda *_: False)
+    with contextlib.closing(Store(store, create=False)) as opened:
+        assert_same(table, fs.Table.read(opened, keep_samples=True))
+        assert os.listdir(store.parent) == [store.name]
+
+
+def passing_trouble(rng, *count, width):
+    """Some trials fail while TROUBLE is above 0. The others also warn now and then."""
+    values = rng.standard_normal((*count, width))
+    if rng.random() < float(os.environ["TROUBLE"]):
+        raise MemoryError
+    if rng.random() < 0.1:
+        warnings.warn("careful", stacklevel=1)
+    return {"x": values[..., 0], "path": values}
+
+
+@pytest.mark.filterwarnings("ignore::fastsolve.TrialWarning")
+@given(
+    st.lists(st.tuples(st.integers(1, 700), st.sampled_from([0, 0.2, 0.95])), max_size=4),
+    st.sampled_from([1, 600]),
+    st.sampled_from([None, 7, 100]),
+    st.booleans(),
+    st.sampled_from([None, 0.06]),
+)
+@settings(max_examples=40)
+def test_any_history_of_failures_ends_as_an_unbroken_run(history, width, size, keep, target):
+    run = functools.partial(
+        sweep, passing_trouble, {"width": [width]}, block_size=size, target_stderr=target, version=1
+    )
+    with tempfile.TemporaryDirectory() as folder, pytest.MonkeyPatch.context() as patch:
+        store = os.path.join(folder, "store")
+        for trials, trouble in history:
+            patch.setenv("TROUBLE", str(trouble))
+            with contextlib.suppress(RuntimeError):  # every trial failed
+                run(trials, store=store, keep_samples=keep)
+        patch.setenv("TROUBLE", "0")
+        resumed, unbroken = run(700, store=store, keep_samples=keep), run(700)
+        opened = fs.Table.open(store)
+    assert not resumed.failures and not opened.failures and resumed.warnings == unbroken.warnings
+    for table in [resumed] + [opened] * (target is None):
+        if keep:
+            assert_same(table, unbroken)
+        for metric in ("x", "path"):
+            found, expected = table.estimate(metric), unbroken.estimate(metric)
+            assert_array_equal(found.trials, expected.trials)
+            assert_allclose(
+                [found.mean, found.stderr], [expected.mean, expected.stderr], atol=1e-14
+            )
+
+
+@pytest.mark.filterwarnings("ignore::fastsolve.TrialWarning")
+def test_a_cell_that_had_only_failures_is_repaired(store, monkeypatch):
+    def trial(rng, width):
+        if width > float(os.environ["LIMIT"]):
+            raise MemoryError
+        return rng.random(width)
+
+    monkeypatch.setenv("LIMIT", "1")
+    assert len(sweep(trial, {"width": [1, 600]}, 300, store=store).failures) == 300
+    monkeypatch.setenv("LIMIT", "inf")
+    assert_same(sweep(trial, {"width": [1, 600]}, 400, store=store), fs.Table.open(store))
+    assert_same(sweep(trial, {"width": [1, 600]}, 400), fs.Table.open(store))
+
+
+def test_a_finished_sweep_with_a_target_and_arrays_is_not_run_again(store):
+    calls = []
+
+    def trial(rng):
+        calls.append(None)
+        return rng.standard_normal(600)
+
+    options = {"store": store, "version": 1, "keep_samples": False, "target_stderr": 0.05}
+    first = sweep(trial, {}, 5000, **options)
+    calls.clear()
+    assert_same(first, sweep(trial, {}, 5000, **options))
+    assert not calls

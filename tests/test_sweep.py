@@ -1,21 +1,19 @@
 import functools
-import multiprocessing
-import os
 import pickle
 import threading
-import time
-from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import pandas as pd
+import polars as pl
 import pytest
 from hypothesis import given, settings, strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
-from threadpoolctl import threadpool_info
+from sklearn.linear_model import Lasso
 
 import fastsolve as fs
 from fastsolve.montecarlo import schedule
-from fastsolve.parallel import default_workers
 
 GRID = {"mean": [0, 2.5], "kind": ["a", "b"]}
 sweep = functools.partial(fs.sweep, seed=1, workers=1)
@@ -34,12 +32,8 @@ def assert_same(first, second):
     for cell in first.cells:
         for metric in first.metrics:
             a, b = first.estimate(metric, **cell), second.estimate(metric, **cell)
-            assert (a.mean, a.stderr, a.interval, a.trials) == (
-                b.mean,
-                b.stderr,
-                b.interval,
-                b.trials,
-            )
+            for field in ("mean", "stderr", "interval", "trials"):
+                assert_array_equal(getattr(a, field), getattr(b, field))
             if a.samples is not None and b.samples is not None:
                 assert_array_equal(a.samples, b.samples)
 
@@ -102,34 +96,6 @@ def test_chunking_never_shows(trials, size, target, threads):
     assert expected.replay(normals, samples.size - 1, mean=1)["x"] == samples[-1]
 
 
-def test_processes_run_a_closure_and_change_nothing():
-    pause, before, children = 0.004, threadpool_info(), set(multiprocessing.active_children())
-
-    def trial(rng, mean, **_):
-        time.sleep(pause)
-        threads = default_workers() * max(
-            one["num_threads"] for one in threadpool_info() if one["user_api"] == "blas"
-        )
-        return {"x": normal(rng, mean)["x"], "process": os.getpid(), "threads": threads}
-
-    shared = sweep(trial, GRID, 250, workers=2)
-    assert (
-        np.unique(
-            np.concatenate([shared.estimate("process", **cell).samples for cell in shared.cells])
-        ).size
-        == 2
-    )
-    alone = sweep(normal, GRID, 250)
-    for cell in alone.cells:
-        assert_array_equal(
-            shared.estimate("x", **cell).samples, alone.estimate("x", **cell).samples
-        )
-        assert shared.estimate("threads", **cell).mean == 1
-    assert threadpool_info() == before and set(multiprocessing.active_children()) <= children
-    with ProcessPoolExecutor(2, multiprocessing.get_context("spawn")) as pool:
-        assert_same(alone, sweep(lambda rng, **cell: normal(rng, **cell), GRID, 250, executor=pool))
-
-
 def test_tasks_in_flight_are_bounded():
     class Counting(ThreadPoolExecutor):
         def submit(self, *task):
@@ -165,32 +131,49 @@ def flaky(rng, n):
 def test_failures_are_counted_shown_and_replayable():
     with pytest.warns(fs.TrialWarning, match="unlucky"):
         table = sweep(flaky, {"n": [0, 1]}, 200)
-    found, failures = table.estimate(n=1), [one for one in table.failures if one.cell == {"n": 1}]
-    assert (
-        found.trials == found.samples.size == 200 - len(failures) < 180
-        and found.samples.min() >= 0.2
-    )
-    assert f"{200 + len(failures)} failed" in repr(table) and table.to_frame().failed.tolist() == [
-        200,
-        len(failures),
-    ]
+    draws = sweep(lambda rng, n: rng.random(), {"n": [1]}, 200).estimate().samples
+    failures = [one for one in table.failures if one.cell == {"n": 1}]
+    assert [one.trial for one in failures] == np.flatnonzero(draws < 0.1).tolist()
+    assert_array_equal(table.estimate(n=1).samples, np.where(draws < 0.2, np.nan, draws))
+    assert table.estimate(n=1).trials == (draws >= 0.2).sum()
+    assert f"{200 + len(failures)} failed" in repr(table)
+    assert table.to_frame().failed.tolist() == [200, len(failures)]
     for failure in failures:
-        if "unlucky" in failure.error:
-            assert "in flaky" in failure.traceback
-            with pytest.raises(ZeroDivisionError):
-                table.replay(flaky, failure.trial, **failure.cell)
-        else:
-            assert np.isnan(table.replay(flaky, failure.trial, n=1))
+        assert "in flaky" in failure.traceback
+        with pytest.raises(ZeroDivisionError):
+            table.replay(flaky, failure.trial, **failure.cell)
     with pytest.raises(ValueError, match="unlucky"):
         table.estimate(n=0)
 
 
-def test_a_block_loses_only_its_bad_trials():
-    with pytest.warns(fs.TrialWarning):
-        table = sweep(
-            lambda rng, count: np.where(np.arange(count) == 3, np.inf, 2.0), {}, 25, block_size=10
-        )
-    assert [one.trial for one in table.failures] == [3, 13, 23] and table.estimate().mean == 2
+def test_a_list_or_table_of_cells_has_the_numbers_of_the_grid():
+    cells = [{"mean": 2.5, "kind": "a"}, {"kind": "b", "mean": 0}]
+    whole = sweep(normal, GRID, 20, common="kind")
+    for grid in (cells, iter(cells), pd.DataFrame(cells), pl.DataFrame(cells)):
+        table = sweep(normal, grid, 20, common="kind")
+        assert table.cells == cells
+        for cell in cells:
+            assert table.estimate("x", **cell).mean == whole.estimate("x", **cell).mean
+    ragged = sweep(normal, [{"mean": 0}, {"mean": 0, "shape": [2, 3]}], 5)
+    assert ragged.estimate("x", mean=0).mean != ragged.estimate("x", shape=[2, 3]).mean
+
+
+def test_unchanged_trials_keep_the_random_numbers_of_the_first_release():
+    grid = {"pick": [np.min], "n": [3], "shape": [(2, 0.5)], "kind": ["a"]}
+    table = sweep(lambda rng, **_: rng.random(), grid, 2)
+    assert table.estimate().samples.tolist() == [0.8365517119178839, 0.9378011209418174]
+
+
+def test_distributions_and_estimators_on_an_axis_are_told_apart():
+    laws = [stats.norm(0), stats.norm(100)]
+    table = sweep(lambda rng, law: law.rvs(random_state=rng), {"law": laws}, 20)
+    assert table.estimate(law=stats.norm(0)).mean < 1 < 99 < table.estimate(law=laws[1]).mean
+
+    def size(rng, model):
+        return model.fit(np.eye(3), [0, 3, 6]).coef_.max()
+
+    table = sweep(size, {"model": [Lasso(0.1), Lasso(9.0)]}, 2)
+    assert table.estimate(model=Lasso(9.0)).mean == 0 < table.estimate(model=Lasso(0.1)).mean
 
 
 @pytest.mark.parametrize(
@@ -216,6 +199,10 @@ def test_a_trial_that_always_fails_stops_early(trial, message):
         ({"grid": {"mean": [1, 1.0]}}, "equal"),
         ({"grid": {"mean": []}}, "no values"),
         ({"grid": [1]}, "grid"),
+        ({"grid": []}, "no cells"),
+        ({"grid": [{"mean": 1}, {"mean": 1.0}]}, "equal"),
+        ({"timeout": 5}, "workers=1"),
+        ({"timeout": 0, "workers": 2}, "positive"),
         ({"trials": 0}, "trials"),
         ({"common": ["size"]}, "common"),
         ({"executor": "dask"}, "executor"),

@@ -2,6 +2,7 @@
 
 import csv
 import itertools
+import math
 from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
@@ -15,6 +16,7 @@ from fastsolve.results import text_table
 Columns = dict[str, Any]  # a list or a vector under each heading
 
 _FIGURES = "mean", "stderr", "low", "high", "trials", "failed"
+_ENTRIES_SHOWN = 4  # of an array metric, in text
 
 
 def _heading(name: str, prefix: str, taken: Collection[str]) -> str:
@@ -23,7 +25,7 @@ def _heading(name: str, prefix: str, taken: Collection[str]) -> str:
     return name
 
 
-def _summary_rows(result: CellResult) -> Iterator[list[Any]]:
+def _summary_rows(result: CellResult, is_brief: bool) -> Iterator[list[Any]]:
     """The metric, its entry if it is an array, and the figures."""
     for name in result.metrics or [None]:  # type: ignore[list-item]
         if (estimate := result.estimates.get(name)) is None:
@@ -32,13 +34,19 @@ def _summary_rows(result: CellResult) -> Iterator[list[Any]]:
         shape = np.shape(estimate.mean)
         figures = estimate.mean, estimate.stderr, *estimate.interval, estimate.trials
         by_entry = zip(*(np.ravel(figure).tolist() for figure in figures), strict=True)
-        for index, row in zip(np.ndindex(shape), by_entry, strict=True):
+        size = math.prod(shape)
+        for place, (index, row) in enumerate(zip(np.ndindex(shape), by_entry, strict=True)):
+            if is_brief and place == _ENTRIES_SHOWN < size - 1:
+                yield [name, f"{size - place} more", *[""] * len(_FIGURES)]
+                break
             yield [name, index[0] if len(index) == 1 else index or None, *row, result.failed]
 
 
-def summary_columns(results: Sequence[CellResult], most_rows: int | None = None) -> Columns:
+def summary_columns(
+    results: Sequence[CellResult], most_rows: int | None = None, is_brief: bool = False
+) -> Columns:
     """A row for each cell, metric and entry. Without an array metric there is no `entry`."""
-    pairs = ((result, row) for result in results for row in _summary_rows(result))
+    pairs = ((result, row) for result in results for row in _summary_rows(result, is_brief))
     rows = list(itertools.islice(pairs, most_rows))
     figures: Columns = {
         name: [row[place] for _, row in rows]
@@ -101,7 +109,7 @@ def _as_text_field(value: Any) -> str:
 
 
 def as_text(results: Sequence[CellResult], most_rows: int | None) -> str:
-    columns = summary_columns(results, most_rows and most_rows + 1)
+    columns = summary_columns(results, most_rows and most_rows + 1, is_brief=True)
     rows = [list(map(_as_text_field, row)) for row in zip(*columns.values(), strict=True)]
     is_cut = most_rows is not None and len(rows) > most_rows
     return text_table([list(columns), *rows[:most_rows]]) + "\n..." * is_cut

@@ -60,11 +60,9 @@ class _TrialClock:
         self._elapsed += min(now - self._read_at, _LONGEST_TICK)
         self._read_at = now
         loading = self._status[worker.LOADING_MILLISECONDS] / 1000
-        if (
-            self._status[worker.SERIAL] != self._serial
-            or self._status[worker.CALL] == worker.NO_CALL
-        ):
-            self._serial = self._status[worker.SERIAL]
+        serial = self._status[worker.SERIAL]
+        if serial != self._serial or self._status[worker.CALL] == worker.NO_CALL:
+            self._serial = serial
             self._elapsed = 0.0
             self._loading_before = loading
         return self._elapsed - min(loading - self._loading_before, _MOST_LOADING_SECONDS)

@@ -1,16 +1,11 @@
-"""Named experiments on the sweep engine.
+"""Named experiments on the sweep engine, and the runner of a user's own study file."""
 
-Each module has its `Parameters`; `simulate`, which returns a `Table`; `compare`, which sets that
-beside theory as columns of text; and `draw`.
-"""
-
-import dataclasses
 import os
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 from fastsolve.extras import require
 from fastsolve.montecarlo.table import Table
-from fastsolve.results import text_table
 from fastsolve.studies import (
     classifiers,
     estimator_risk,
@@ -22,46 +17,63 @@ from fastsolve.studies import (
     phase_transition,
     time_data,
 )
+from fastsolve.studies.built_in import BuiltInStudy
+from fastsolve.studies.own_file import OwnStudy
+
+Study = BuiltInStudy | OwnStudy
 
 STUDIES = {
-    module.__name__.rpartition(".")[2].replace("_", "-"): module
-    for module in (
-        lda,
-        neyman_pearson,
-        phase_transition,
-        image,
-        graph_recovery,
-        low_rank,
-        estimator_risk,
-        time_data,
-        classifiers,
+    study.name: study
+    for study in map(
+        BuiltInStudy,
+        (
+            lda,
+            neyman_pearson,
+            phase_transition,
+            image,
+            graph_recovery,
+            low_rank,
+            estimator_risk,
+            time_data,
+            classifiers,
+        ),
     )
 }
 
 
-class Outcome(NamedTuple):
-    """A finished study. It prints as simulation beside theory."""
+@dataclass(frozen=True, repr=False)
+class Outcome:
+    """A finished study. A built-in one prints as simulation beside theory."""
 
-    name: str
+    study: Study
     parameters: Any
     table: Table
+
+    @property
+    def name(self) -> str:
+        return self.study.name
 
     def figure(self) -> Any:
         """A Matplotlib figure."""
         figure = require("matplotlib.figure", "plot").Figure(figsize=(7, 5), layout="constrained")
-        STUDIES[self.name].draw(self.parameters, self.table, figure)
+        self.study.draw(self.parameters, self.table, figure)
         return figure
 
     def __repr__(self) -> str:
-        parts = STUDIES[self.name].compare(self.parameters, self.table)
-        return "\n\n".join(
-            f"{title}\n{text_table([list(columns), *zip(*columns.values(), strict=True)])}"
-            for title, columns in parts.items()
-        )
+        return self.study.report(self.parameters, self.table)
+
+
+def find(name: Any) -> Study:
+    """A built-in study by its name, or a user's own by the path of its file."""
+    if name in STUDIES:
+        return STUDIES[name]
+    if str(name).endswith(".py"):
+        return OwnStudy(name)
+    raise ValueError(f"name must be one of {', '.join(STUDIES)}, or a .py file, not {name!r}")
 
 
 def run(
-    name: str,
+    name: Any,
     /,
     *,
     seed: int | None = None,
@@ -71,24 +83,20 @@ def run(
     progress: bool | None = None,
     **parameters: Any,
 ) -> Outcome:
-    """Run a study with some `parameters` changed. The seed is the store's, or else 0."""
-    if name not in STUDIES:
-        raise ValueError(f"name must be one of {', '.join(STUDIES)}, not {name!r}")
-    known = [field.name for field in dataclasses.fields(STUDIES[name].Parameters)]
+    """Run a study, by name or file, with some `parameters` changed.
+
+    The seed is the one that a file sets, or else the store's, or else 0.
+    """
+    study = find(name)
+    known = [parameter.name for parameter in study.parameters]
     if unknown := [one for one in parameters if one not in known]:
-        raise ValueError(f"{name} has no parameter {unknown[0]}; it has {', '.join(known)}")
+        raise ValueError(f"{study.name} has no parameter {unknown[0]}; it has {', '.join(known)}")
+    seed = study.seed if seed is None else seed
+    store = store and os.path.expanduser(store)
     if seed is None and not (store and os.path.exists(store) and os.path.getsize(store)):
         seed = 0
-    chosen = STUDIES[name].Parameters(**parameters)
-    options = {
-        "seed": seed,
-        "store": store,
-        "workers": workers,
-        "executor": executor,
-        "progress": progress,
-    }
-    return Outcome(
-        name,
-        chosen,
-        STUDIES[name].simulate(chosen, version=f"{name} 1", keep_samples=False, **options),
+    chosen = study.choose(parameters)
+    table = study.simulate(
+        chosen, seed=seed, store=store, workers=workers, executor=executor, progress=progress
     )
+    return Outcome(study, chosen, table)

@@ -1,7 +1,7 @@
 """Plug-in LDA against logistic and squared-hinge risk minimisation, as the training set grows."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 from scipy import special
@@ -19,14 +19,12 @@ RULES = "LDA", "logistic", "squared hinge"
 
 @dataclass(frozen=True)
 class Parameters:
-    """`n` points in each Gaussian class. A small `ridge` keeps separable samples solvable."""
-
-    n: Any = (20, 30, 50, 80, 130, 220, 400)
-    d: int = 20
-    gamma: float = 3.0
-    ridge: float = 1e-3
-    test_points: int = 2000
-    trials: int = 300
+    n: Annotated[Any, "training points in each Gaussian class"] = (20, 30, 50, 80, 130, 220, 400)
+    d: Annotated[int, "the dimension"] = 20
+    gamma: Annotated[float, "the distance between the class means"] = 3.0
+    ridge: Annotated[float, "a small penalty that keeps separable samples solvable"] = 1e-3
+    test_points: Annotated[int, "fresh points on which a rule is tested"] = 2000
+    trials: Annotated[int, "training sets for each n"] = 300
 
 
 def trial(

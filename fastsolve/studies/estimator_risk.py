@@ -1,7 +1,7 @@
 """The risk of least squares, and the tails of three sample means against their bounds."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 
@@ -15,17 +15,14 @@ TAILS = "Bernoulli", "Gaussian", "covariance"
 
 @dataclass(frozen=True)
 class Parameters:
-    """Least squares has `p` columns and noise `sigma`. A tail is an error above `t` deviations.
+    """The covariance is that of unit Gaussians with correlation ½."""
 
-    The Bernoulli has this `rate`; the covariance is that of unit Gaussians with correlation ½.
-    """
-
-    n: Any = (12, 20, 35, 60, 100, 160, 250)
-    p: int = 5
-    sigma: float = 1.0
-    rate: float = 0.3
-    t: float = 0.2
-    trials: int = 20_000
+    n: Annotated[Any, "sample sizes"] = (12, 20, 35, 60, 100, 160, 250)
+    p: Annotated[int, "columns of least squares, and of the covariance"] = 5
+    sigma: Annotated[float, "the standard deviation of the noise"] = 1.0
+    rate: Annotated[float, "the Bernoulli's probability"] = 0.3
+    t: Annotated[float, "a tail is an error above this many standard deviations"] = 0.2
+    trials: Annotated[int, "samples for each n"] = 20_000
 
 
 def _deviation(tail: str, rate: float) -> float:

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 from scipy import special
@@ -18,17 +18,12 @@ METHODS = "lasso", "likelihood"
 
 @dataclass(frozen=True)
 class Parameters:
-    """Neighbours have partial correlation `rho`. The penalty is ``penalty·√(ln p/n)``.
-
-    Maximum likelihood keeps the edges that pass Fisher's z test, expecting `false_edges` in error.
-    """
-
-    n: Any = (20, 30, 45, 65, 100, 150, 220, 330, 500, 750)
-    p: int = 40
-    rho: float = 0.3
-    penalty: float = 1.8
-    false_edges: float = 1.0
-    trials: int = 200
+    n: Annotated[Any, "sample sizes"] = (20, 30, 45, 65, 100, 150, 220, 330, 500, 750)
+    p: Annotated[int, "the number of variables"] = 40
+    rho: Annotated[float, "the partial correlation of neighbours"] = 0.3
+    penalty: Annotated[float, "the graphical lasso's alpha, over √(ln p/n)"] = 1.8
+    false_edges: Annotated[float, "that Fisher's z test is set to expect"] = 1.0
+    trials: Annotated[int, "samples for each n"] = 200
 
 
 def _level(p: int, false_edges: float) -> float:

@@ -3,7 +3,7 @@
 import bisect
 import functools
 from dataclasses import dataclass
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 
@@ -22,13 +22,11 @@ _TOL = 1e-2  # the picture has stopped changing by then
 
 @dataclass(frozen=True)
 class Parameters:
-    """`image` is a picture file or a 2-D array; by default, part of PyWavelets' cameraman."""
-
-    image: Any = None
-    share: Any = (0.15, 0.3, 0.5)
-    wavelet: str = "haar"
-    levels: int = 5
-    trials: int = 3
+    image: Annotated[Any, "a picture file or 2-D array; None is PyWavelets' cameraman"] = None
+    share: Annotated[Any, "shares of the pixels or coefficients measured"] = (0.15, 0.3, 0.5)
+    wavelet: Annotated[str, "the name of a PyWavelets wavelet"] = "haar"
+    levels: Annotated[int, "levels of the wavelet transform"] = 5
+    trials: Annotated[int, "random samplings of each share"] = 3
 
 
 def _grey(image: Any) -> Floats:

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any
+from typing import Annotated, Any
 
 from fastsolve import checks, plot, theory
 from fastsolve.arrays import Floats
@@ -28,17 +28,23 @@ RULES = "plain", "pooled", "thresholded"
 
 @dataclass(frozen=True)
 class Parameters:
-    """See `fastsolve.lda_error`. Only the pooled rule shrinks; only the thresholded is sparse."""
+    """See `fastsolve.lda_error`."""
 
-    gamma: Any = tuple(round(1 + step / 10, 1) for step in range(11))
-    d: int = 400
-    n0: int = 800
-    n1: int = 800
-    trials: int = 5000
-    test_points: int | None = None
-    shrinkage: float = 0.0
-    sparsity: int | None = 5
-    threshold: float | str | None = "auto"
+    gamma: Annotated[Any, "Mahalanobis distances between the class means"] = tuple(
+        round(1 + step / 10, 1) for step in range(11)
+    )
+    d: Annotated[int, "the dimension"] = 400
+    n0: Annotated[int, "training points in class 0"] = 800
+    n1: Annotated[int, "training points in class 1"] = 800
+    trials: Annotated[int, "training sets at each distance"] = 5000
+    test_points: Annotated[int | None, "fresh points to count errors on; None scores exactly"] = (
+        None
+    )
+    shrinkage: Annotated[float, "of the pooled rule's covariance, from 0 to 1"] = 0.0
+    sparsity: Annotated[int | None, "nonzero means for the thresholded rule"] = 5
+    threshold: Annotated[
+        float | str | None, 'its threshold on the means: a number, "auto" or None'
+    ] = "auto"
 
 
 def _experiment(

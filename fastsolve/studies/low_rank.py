@@ -1,7 +1,7 @@
 """How often the nuclear norm recovers a low-rank matrix, from Gaussian measurements and entries."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 
@@ -17,13 +17,25 @@ SOURCES = "Gaussian measurements", "entries"
 
 @dataclass(frozen=True)
 class Parameters:
-    """`count` measurements of an `m`×`n` matrix of this `rank`."""
-
-    count: Any = (200, 260, 290, 305, 320, 335, 350, 400, 450, 500, 550, 600, 700)
-    m: int = 30
-    n: int = 30
-    rank: int = 3
-    trials: int = 30
+    count: Annotated[Any, "numbers of measurements"] = (
+        200,
+        260,
+        290,
+        305,
+        320,
+        335,
+        350,
+        400,
+        450,
+        500,
+        550,
+        600,
+        700,
+    )
+    m: Annotated[int, "rows of the matrix"] = 30
+    n: Annotated[int, "columns of the matrix"] = 30
+    rank: Annotated[int, "its rank"] = 3
+    trials: Annotated[int, "matrices for each count"] = 30
 
 
 def trial(rng: Any, source: str, count: int, m: int, n: int, rank: int) -> dict[str, bool]:

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 
@@ -24,13 +24,13 @@ ERRORS = "false positive", "false negative"
 
 @dataclass(frozen=True)
 class Parameters:
-    """`n` observations from one of two unit Gaussians `gamma` apart; `prior` is the null's."""
-
-    gamma: float = 1.0
-    n: int = 4
-    prior: float = 0.7
-    log_threshold: Any = tuple(range(-14, 15, 2))
-    trials: int = 200_000
+    gamma: Annotated[float, "the distance between the two unit Gaussians"] = 1.0
+    n: Annotated[int, "observations in one test"] = 4
+    prior: Annotated[float, "the probability of the null hypothesis"] = 0.7
+    log_threshold: Annotated[Any, "logs of the likelihood ratio's threshold"] = tuple(
+        range(-14, 15, 2)
+    )
+    trials: Annotated[int, "tests at each threshold"] = 200_000
 
 
 def trials(rng: Any, count: int, log_threshold: float, gamma: float, n: int) -> dict[str, Any]:

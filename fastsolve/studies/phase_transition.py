@@ -1,7 +1,7 @@
 """How often basis pursuit recovers a sparse vector, against the number of measurements."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 
@@ -15,12 +15,10 @@ from fastsolve.studies.shared import Report, counts, estimates, exact, finish, o
 
 @dataclass(frozen=True)
 class Parameters:
-    """`n` Gaussian measurements of `s` nonzeros among `d`."""
-
-    n: Any = tuple(range(20, 501, 20))
-    d: int = 1000
-    s: int = 70
-    trials: int = 50
+    n: Annotated[Any, "numbers of Gaussian measurements"] = tuple(range(20, 501, 20))
+    d: Annotated[int, "the length of the vector"] = 1000
+    s: Annotated[int, "its nonzeros"] = 70
+    trials: Annotated[int, "vectors for each n"] = 50
 
 
 def measure(rng: Any, n: int, d: int, s: int) -> tuple[Any, Any]:

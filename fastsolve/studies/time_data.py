@@ -3,7 +3,7 @@
 import contextlib
 import math
 from dataclasses import dataclass
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 
@@ -18,13 +18,11 @@ _MOST_STEPS = 10_000
 
 @dataclass(frozen=True)
 class Parameters:
-    """A unit vector of `p` coefficients, under noise `sigma`, is to be found within `precision`."""
-
-    n: Any = (130, 160, 200, 270, 400, 600, 1000, 2000)
-    p: int = 100
-    sigma: float = 0.02
-    precision: float = 0.06
-    trials: int = 100
+    n: Annotated[Any, "sample sizes"] = (130, 160, 200, 270, 400, 600, 1000, 2000)
+    p: Annotated[int, "coefficients, which form a unit vector"] = 100
+    sigma: Annotated[float, "the standard deviation of the noise"] = 0.02
+    precision: Annotated[float, "the distance from the truth at which a solve ends"] = 0.06
+    trials: Annotated[int, "data sets for each n"] = 100
 
 
 class _ReachedError(Exception):
