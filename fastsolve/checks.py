@@ -104,7 +104,7 @@ def _runs_down_columns(array: np.ndarray) -> bool:
 
 
 def _refuse_entry(name: str, where: tuple[int, ...], entry: float, names: Names) -> NoReturn:
-    column = f", in column {names[where[1]]!r}," if names else ""
+    column = f", in column {names[where[-1]]!r}," if names else ""
     raise ValueError(
         f"{name} must be finite, but {name}{list(where)}{column} is {entry}"
         + " or missing" * bool(names and math.isnan(entry))
@@ -112,7 +112,7 @@ def _refuse_entry(name: str, where: tuple[int, ...], entry: float, names: Names)
 
 
 def require_finite(array: Floats, name: str, names: Names = None) -> None:
-    """`names` label the columns of a matrix."""
+    """`names` label the last axis."""
     if array.size and not (math.isfinite(array.min()) and math.isfinite(array.max())):
         where = tuple(int(i) for i in np.argwhere(~np.isfinite(array))[0])
         _refuse_entry(name, where, array[where], names)
@@ -138,10 +138,12 @@ def vector(value: Any, name: str, length: int, one_per: str) -> Floats:
     return array.flatten()
 
 
-def non_negative(array: Floats, name: str) -> Floats:
-    """`array`, if it holds no negative value and no NaN."""
+def non_negative(array: Floats, name: str, names: Names = None) -> Floats:
+    """`array`, if it holds no negative value and no NaN. `names` label the first axis."""
     if not (array >= 0).all():
-        raise ValueError(f"{name} must not be negative or NaN, but holds {array.min()}")
+        where = np.unravel_index(array.argmin(), array.shape)
+        label = f" for {names[where[0]]!r}" if names else ""
+        raise ValueError(f"{name} must not be negative or NaN, but holds {array[where]}{label}")
     return array
 
 
@@ -200,29 +202,31 @@ def is_complex(value: Any) -> bool:
         return False
 
 
-def complex_array(value: Any, name: str) -> Any:
+def complex_array(value: Any, name: str, names: Names = None) -> Any:
     """`real_array` for finite values that may be complex."""
-    array = np.asanyarray(tables.values(value, name))
+    names = names or tables.column_names(value)
+    array = np.asanyarray(tables.values(value, name, allow_complex=True))
     real, imaginary = real_array(array.real, name), real_array(array.imag, name)
-    require_finite(real, name)
-    require_finite(imaginary, name)
+    require_finite(real, name, names)
+    require_finite(imaginary, name, names)
     return real + 1j * imaginary
 
 
 def linear_map(value: Any, name: str) -> Any:
     """A real `matrix`, or a SciPy `LinearOperator` for an operator or a complex matrix."""
-    value = tables.values(value, name, implied=0.0)
+    given, value = value, tables.values(value, name, implied=0.0, allow_complex=True)
     if not is_operator(value) and not is_complex(value):
         return matrix(value, name)
     from scipy.sparse import linalg  # slow to import, and seldom needed
 
+    names = None if is_operator(given) else tables.column_names(given)
     if sparse.issparse(value):
         real, imaginary = matrix(value.real, name), matrix(value.imag, name)
-        require_finite_matrix(real, name)
-        require_finite_matrix(imaginary, name)
+        require_finite_matrix(real, name, names)
+        require_finite_matrix(imaginary, name, names)
         value = real + 1j * imaginary
     elif not is_operator(value):
-        value = complex_array(value, name)
+        value = complex_array(value, name, names)
     if len(value.shape) != 2 or 0 in value.shape:
         raise ValueError(f"{name} must be 2-D and not empty, but has shape {value.shape}")
     return linalg.aslinearoperator(value)
@@ -249,7 +253,7 @@ def labels(y: Any, n: int, one_per: str, weights: Floats, binary: bool) -> tuple
     """The classes of `y`, lowest first, and each row's position among them."""
     if isinstance(y, np.ma.MaskedArray) and np.ma.is_masked(y):
         raise ValueError("y has masked entries; drop those rows first")
-    array = np.asarray(y)
+    array = np.asarray(tables.entries(y))
     if array.shape not in ((n,), (n, 1)):
         raise ValueError(
             f"y must have one label for each {one_per}, {n} in all, but has shape {array.shape}"

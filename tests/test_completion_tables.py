@@ -90,9 +90,32 @@ def test_so_does_a_tuple_of_three_columns(column):
         fs.soft_impute(tuple(map(column, ratings())), 1)
 
 
+@pytest.mark.parametrize("count", [400, 5000])
+@pytest.mark.parametrize("gap", [False, True])
+@pytest.mark.parametrize("on_a_scale", [False, True])
+def test_so_do_records_with_repeated_cells_or_a_gap_in_any_container(count, gap, on_a_scale):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({"who": rng.integers(0, 50, count), "what": rng.integers(0, 40, count)})
+    frame["r"] = rng.integers(1, 6, count) * 1.0 if on_a_scale else rng.random(count)
+    frame.loc[3, "r"] = np.nan if gap else 1.0
+    for records in (frame, frame.drop_duplicates(["who", "what"])):
+        fields = [records[name] for name in records]
+        for given in (
+            records,
+            pa.Table.from_pandas(records),
+            fields,
+            tuple(map(np.asarray, fields)),
+            list(records.itertuples(index=False)),
+            list(records.itertuples()),
+            records.to_numpy().tolist(),
+        ):
+            with pytest.raises(ValueError, match="coo_array"):
+                fs.soft_impute(given, 1)
+
+
 def test_narrow_matrices_are_not_taken_for_long_tables():
     rng = np.random.default_rng(0)
-    long = np.column_stack(ratings())
+    long, ages = np.column_stack(ratings()), rng.integers(18, 90, 300)
     for given in (
         long,
         pd.DataFrame(rng.integers(1, 6, (200, 3))),
@@ -101,6 +124,12 @@ def test_narrow_matrices_are_not_taken_for_long_tables():
         pd.DataFrame(rng.integers(1, 6, (8, 3))),
         ((1, 2, 2, 1), (1, 1, 2, 2), (3, 4, None, 5)),
         tuple(rng.standard_normal((3, 50))),
+        rng.standard_normal((50, 3)).tolist(),
+        pd.DataFrame(rng.standard_normal((30, 4)), columns=list("hijk")),
+        pd.DataFrame(rng.standard_normal((30, 3)), columns=list("uvi")),
+        pd.DataFrame(rng.integers(0, 11, (200, 3))),
+        pd.DataFrame({"age": ages, "kg": ages[::-1] + 30, "cm": [np.nan, *rng.random(299)]}),
+        pd.DataFrame({"age": ages, "kg": ages[::-1], "stars": [None, 1, 2] * 100}),
     ):
         assert fs.soft_impute(given, 1).shape == np.shape(given)
 

@@ -4,6 +4,8 @@ import warnings
 
 import numpy as np
 import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose
 from scipy import sparse
@@ -396,3 +398,61 @@ def test_the_documented_conversion_gives_glmnets_elastic_net(options, factors, e
     weights = np.array(factors) / np.where(np.isinf(factors), 1, factors).mean()
     fit = fs.lasso(X, y / s, 1.5 / s, l1_ratio=0.4, penalty_weight=weights, tol=1e-14, **options)
     assert_allclose(s * np.r_[fit.intercept, fit.coef], expected, atol=1e-6)
+
+
+def labelled_classes():
+    X, y = classes(60, 3)
+    return pd.DataFrame(X, np.arange(60)[::-1] ** 2, list("abc")), np.where(y, "low", "high")
+
+
+def test_fisher_matches_any_labelled_priors_and_covariance_or_refuses_them():
+    X, y = labelled_classes()
+    S = X[list("cba")].cov()
+    expected = ours.FisherLDA(np.cov(X.T), priors=[0.1, 0.9]).fit(X, y)
+    for given in (S.reset_index(drop=True), pl.DataFrame(S), pa.Table.from_pandas(S), S[::-1]):
+        found = ours.FisherLDA(given, priors={"low": 0.9, "high": 0.1}).fit(X, y)
+        assert_allclose(found.predict_proba(X), expected.predict_proba(X))
+    numbered = {"a": 7, "b": 8, "c": 9}
+    found = ours.FisherLDA(S.rename(index=numbered, columns=numbered))
+    assert_allclose(found.fit(X.rename(columns=numbered), y).coef_, expected.coef_)
+    for options, labels, message in [
+        ({"priors": pd.Series({"low": 0.9, "High": 0.1})}, y, "priors lacks 'high'"),
+        ({"priors": pd.Series({"low": 0.9, "high": 0.1})}, 1 * (y == "high"), "priors lacks 0"),
+        ({"covariance": S.rename(index={"a": "z"}, columns={"a": "z"})}, y, "covariance lacks 'a'"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            ours.FisherLDA(**options).fit(X, labels)
+
+
+@pytest.mark.parametrize("name", ours.__all__)
+def test_estimators_read_tables_as_the_solvers_do(name):
+    X, labels = labelled_classes()
+    y = 1.0 * (labels == "high")
+    fitted = getattr(ours, name)().fit(pa.Table.from_pandas(X), y)
+    assert fitted.feature_names_in_.tolist() == list("abc")
+    use = fitted.transform if name == "SoftImputer" else lambda X: fitted.score(X, y)
+    assert_allclose(use(pa.Table.from_pandas(X)), use(X))
+    columns = [pd.Categorical([10, 20, 30] * 20), ["1", "2"] * 30, ["x", "2"] * 30, np.inf, 1j]
+    if name != "SoftImputer":
+        columns.append(pd.array([1, pd.NA] * 30, "Int64"))
+    bad_tables = [X.assign(b=column) for column in columns]
+    bad_tables.append(pl.DataFrame(X).with_columns(b=pl.Series(range(60)).cast(pl.Date)))
+    for table in bad_tables:
+        for call in (lambda X: clone(fitted).fit(X, y), use):
+            with pytest.raises((TypeError, ValueError), match="column 'b'"):
+                call(table)
+    with pytest.raises(ValueError, match="X has more than one column 'a'"):
+        clone(fitted).fit(pa.table(list(X.to_numpy().T), names=list("aab")), y)
+
+
+def test_a_regressor_refuses_categories_as_its_target():
+    X, _ = labelled_classes()
+    with pytest.raises(TypeError, match="y must hold numbers"):
+        ours.Lasso().fit(X, pd.Series([10, 20] * 30, dtype="category"))
+
+
+def test_ordered_classes_are_sorted_as_scikit_learns_metrics_require():
+    X, y = labelled_classes()
+    ordered = pd.Series(pd.Categorical(y, ["low", "high"], ordered=True))
+    for estimator in (ours.SparseLogisticRegression(), ours.FisherLDA()):
+        assert estimator.fit(X, ordered).classes_.tolist() == ["high", "low"]

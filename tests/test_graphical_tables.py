@@ -77,3 +77,11 @@ def test_fold_labels_must_be_for_the_same_rows():
     assert_array_equal(fs.graphical_lasso_cv(X, 3, cv=labels).scores, expected.scores)
     with pytest.raises(ValueError, match="cv has the row labels of X in another order"):
         fs.graphical_lasso_cv(X, 3, cv=labels.sort_values())
+
+
+@pytest.mark.parametrize("names", [NAMES, [9, 3, 7, 1, 5]])
+def test_an_arrow_tables_stored_index_labels_its_rows(names):
+    frame = S.set_axis(names).set_axis(names, axis=1).iloc[[2, 0, 3, 4, 1]]
+    graph = fs.graphical_lasso(pa.Table.from_pandas(frame), 0.1)
+    assert graph.names == tuple(map(str, names))
+    assert_array_equal(graph.precision, fs.graphical_lasso(S, 0.1).precision)

@@ -259,3 +259,24 @@ from fastsolve.parallel import default_workers
 print(default_workers())"""
     inherited = {name: value for name, value in os.environ.items() if name != "NUMBA_NUM_THREADS"}
     assert run_python(code, env=inherited | variables) == workers
+
+
+@linux_only
+def test_ridge_results_too_large_for_memory_are_refused():
+    code = """
+import resource, numpy as np, psutil, pytest, fastsolve as fs
+from scipy import sparse
+rng = np.random.default_rng(0)
+X, y = rng.standard_normal((6, 200_000)), np.array([0.0, 1.0] * 3)
+fs.lasso_path(X[:, :9], y, l1_ratio=0)
+solvers = fs.lasso_path, fs.logistic_path, fs.lasso_cv, fs.logistic_cv, fs.lasso_batch
+limit = psutil.Process().memory_info().vms + 600_000_000
+resource.setrlimit(resource.RLIMIT_AS, (limit, limit))
+for solve, options in zip(solvers, [{}, {}, {"cv": 3}, {"cv": 3}]):
+    with pytest.raises(ValueError, match="200,000 nonzero coefficients.*memory"):
+        solve(X, y, 1000, l1_ratio=0, **options)
+with pytest.raises(ValueError, match="20,000 nonzero coefficients.*memory"):
+    fs.lasso_batch(X[:, :20_000], rng.standard_normal((6, 5000)), 0.1, l1_ratio=0)
+few_columns = sparse.csc_array((y + 1, (range(6), range(6))), X.shape)
+print(len(fs.lasso_path(few_columns, y, 100, l1_ratio=0)))"""
+    assert run_python(code) == "100"

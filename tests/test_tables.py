@@ -192,3 +192,178 @@ def test_the_higher_of_two_ordered_labels_is_the_positive_class(ordered):
         fit = solve(labels)
         assert fit.classes.tolist() == ["low", "high"]
         assert_array_equal(fit.coef, solve(high).coef)
+
+
+def test_a_pandas_column_of_an_ordered_arrow_dictionary_is_ordered():
+    labels = np.where(np.median(TARGET) < TARGET, "high", "low")
+    array = pa.array(pd.Categorical(labels, ["low", "high"], ordered=True))
+    column = pd.Series(array, dtype=pd.ArrowDtype(array.type))
+    for y in (column, column.to_frame()):
+        assert fs.logistic(VALUES, y, 0.05).classes.tolist() == ["low", "high"]
+
+
+@each_solver
+def test_rows_counted_from_zero_are_refused_where_the_labels_of_y_contradict_them(solve):
+    counted, y = X.reset_index(drop=True), Y.reset_index(drop=True)
+    for other in (y.sort_values().iloc[:30], y.iloc[1:31]):
+        with pytest.raises(ValueError, match="at other positions"):
+            solve(counted.iloc[:30], other)
+    expected = solve(X, TARGET).coef
+    dates, pairs = (
+        pd.date_range("2020", periods=40),
+        pd.MultiIndex.from_product([range(20), [0, 1]]),
+    )
+    for index in (dates, pairs, X.index):
+        assert_array_equal(solve(counted, Y.set_axis(index)).coef, expected)
+
+
+def test_a_series_wrapped_around_an_array_goes_with_a_shuffled_sample():
+    sample = X.reset_index(drop=True).sample(30, random_state=0)
+    y, weights = TARGET[sample.index], pd.Series(np.arange(30) % 3 + 1, sample.index)
+    found = fs.lasso_cv(sample, pd.Series(y), 3, sample_weight=weights, cv=weights)
+    expected = fs.lasso_cv(sample, y, 3, sample_weight=weights.to_numpy(), cv=weights.to_numpy())
+    assert_array_equal(found.scores, expected.scores)
+
+
+def test_a_series_counted_from_zero_is_refused_where_it_could_mean_other_columns():
+    weights = pd.Series([np.inf, 1, 1])
+    with pytest.raises(ValueError, match=r"penalty_weight lacks 3.*by position"):
+        fs.lasso(X.set_axis([3, 2, 1], axis=1), Y, 0.05, penalty_weight=weights)
+    for names in ("abc", [7, 8, 9]):
+        assert (
+            fs.lasso(X.set_axis(list(names), axis=1), Y, 0.05, penalty_weight=weights).coef[0] == 0
+        )
+
+
+def test_a_list_of_tables_is_checked_as_each_of_them_would_be():
+    order = Y.sort_values().index
+    weights = pd.Series(np.arange(40) % 3 + 1.0, X.index)
+    found = fs.lasso_batch(
+        [X, X.loc[order, list("cba")], pl.DataFrame(X[list("bca")])],
+        [Y, Y[order], TARGET],
+        0.05,
+        sample_weight=[weights, weights[order], weights],
+        penalty_weight={"c": 1, "b": 0.5, "a": np.inf},
+        tol=1e-12,
+    )
+    one = fs.lasso(X, Y, 0.05, sample_weight=weights, penalty_weight=[np.inf, 0.5, 1], tol=1e-12)
+    assert found.feature_names == tuple("abc")
+    assert_allclose(found.coefs, [one.coef] * 3, atol=1e-6)
+    for change, message in [
+        ({"Y": [Y, Y[order]]}, r"Y\[1\] has the row labels of X\[1\]"),
+        ({"Y": pd.DataFrame([Y[order]] * 2)}, r"Y.iloc\[0\] has the row labels"),
+        ({"sample_weight": [weights, weights[order]]}, r"sample_weight\[1\] has the row labels"),
+        ({"sample_weight": weights[order]}, "sample_weight has the row labels"),
+        ({"X": [X, X.rename(columns={"a": "z"})]}, r"X\[1\] lacks 'a'"),
+        ({"X": [X, X.assign(b=pd.Categorical([1, 2] * 20))]}, r"column 'b' of X\[1\]"),
+        ({"X": [X, X.assign(b=np.nan)]}, "column 'b'"),
+        ({"X": [X, X[:5]]}, "X is not a rectangular"),
+        ({"Y": [Y]}, "Y must have shape"),
+    ]:
+        with pytest.raises((TypeError, ValueError), match=message):
+            fs.lasso_batch(**{"X": [X, X], "Y": [Y, Y], "alpha": 0.1} | change)
+
+
+def test_the_problems_of_a_stack_are_the_rows_of_a_frame():
+    both = pd.DataFrame([Y, -Y], ["up", "down"])
+    batch = fs.lasso_batch([X, X], both, {"down": 0.3, "up": 0.1})
+    assert_array_equal(batch.alphas, [0.1, 0.3])
+
+
+def test_a_list_of_labelled_rows_is_matched_by_name():
+    rows = [row[::-1] if i % 2 else row for i, (_, row) in enumerate(X.iterrows())]
+    assert_allclose(fs.lasso(rows, TARGET, 0.05).coef, fs.lasso(X, Y, 0.05).coef)
+
+
+@each_solver
+@pytest.mark.parametrize(
+    "index",
+    [X.index, pd.Index(X.index.astype(str), name="id"), pd.MultiIndex.from_arrays([X.index] * 2)],
+)
+@pytest.mark.parametrize("arrow", [pa.Table, pa.RecordBatch])
+def test_an_arrow_tables_stored_index_labels_its_rows(solve, index, arrow):
+    frame, y = X.set_axis(index), Y.set_axis(index)
+    table = arrow.from_pandas(frame, preserve_index=True)
+    fit = solve(table, y)
+    assert fit.feature_names == tuple("abc")
+    assert_allclose(fit.coef, solve(X, Y).coef, atol=1e-9)
+    with pytest.raises(ValueError, match="in another order"):
+        solve(table, y.sort_values())
+
+
+def test_an_arrow_table_with_an_index_may_be_y():
+    table = pa.Table.from_pandas(X, preserve_index=True)
+    for solve, y in [(fs.lasso, Y), (fs.logistic, Y.gt(Y.median()))]:
+        given = pa.Table.from_pandas(y.to_frame("y"), preserve_index=True)
+        assert_allclose(solve(table, given, 0.05).coef, solve(X, y, 0.05).coef)
+        with pytest.raises(ValueError, match="in another order"):
+            solve(table, given.sort_by("y"), 0.05)
+
+
+def test_an_arrow_table_may_repeat_a_name():
+    fit = fs.lasso(pa.table(list(VALUES.T), names=list("aab")), TARGET, 0.1)
+    assert fit.feature_names == tuple("aab")
+    assert_allclose(fit.coef, fs.lasso(X, Y, 0.1).coef)
+
+
+@pytest.mark.parametrize("labels", [[0, 1, 2, 3] * 10, list("wxyz") * 10], ids=["ints", "words"])
+@pytest.mark.parametrize(
+    "column",
+    [
+        pa.array,
+        lambda labels: pa.chunked_array([labels[:7], labels[7:]]),
+        lambda labels: pa.array(labels).dictionary_encode(),
+        lambda labels: pa.table({"fold": labels}),
+        pl.Series,
+    ],
+)
+def test_folds_and_groups_may_be_labelled_by_any_column(column, labels):
+    for solve in (
+        lambda cv: fs.lasso_cv(VALUES, TARGET, 3, cv=cv).scores,
+        lambda cv: fs.graphical_lasso_cv(VALUES, 3, cv=cv).scores,
+        lambda groups: fs.GroupL1(0.5, groups).prox(TARGET, 1.0),
+    ):
+        assert_array_equal(solve(column(labels)), solve(labels))
+
+
+@pytest.mark.parametrize("name", REGRESSIONS)
+@pytest.mark.parametrize("unit", [1j, 1e200, 1e-200])
+@pytest.mark.parametrize("stored_sparsely", [False, True])
+def test_a_complex_or_extreme_column_is_named(name, unit, stored_sparsely):
+    column = X.b.to_numpy() * unit
+    given = X.assign(b=pd.arrays.SparseArray(column, fill_value=0) if stored_sparsely else column)
+    with pytest.raises((TypeError, ValueError), match="column 'b' of X"):
+        SOLVERS[name](given, Y)
+
+
+def test_an_extreme_response_is_named():
+    with pytest.raises(ValueError, match="column 'big' of Y"):
+        fs.lasso_batch(X, pd.DataFrame({"small": Y, "big": 1e200 * Y}), 0.1)
+
+
+@pytest.mark.parametrize("kind", [pd.Series, dict])
+@pytest.mark.parametrize("bad", ["x", -1, np.nan, None])
+def test_a_bad_value_by_column_is_named(kind, bad):
+    weights = kind({"c": 1, "a": 1, "b": bad})
+    with pytest.raises((TypeError, ValueError), match=r"penalty_weight.*'b'"):
+        fs.lasso(X, Y, 0.1, penalty_weight=weights)
+    with pytest.raises((TypeError, ValueError), match=r"weights.*'b'"):
+        fs.L1(0.1, weights)
+
+
+def test_a_dict_serves_wherever_a_series_does():
+    def by_name(*values):
+        return dict(zip("cba", values[::-1], strict=True))
+
+    for labelled, plain in [
+        (fs.L1(0.1, by_name(np.inf, 1, 0)), fs.L1(0.1, [np.inf, 1, 0])),
+        (fs.ElasticNet(0.1, 0.5, by_name(9, 1, 0)), fs.ElasticNet(0.1, 0.5, [9, 1, 0])),
+        (fs.Box(by_name(2, -1, -1), by_name(3, 1, 0)), fs.Box([2, -1, -1], [3, 1, 0])),
+        (fs.GroupL1(0.1, by_name(*"uuv"), {"v": 0, "u": 9}), fs.GroupL1(0.1, list("uuv"), [9, 0])),
+    ]:
+        fit = fs.fista(X, Y, labelled, init=by_name(1, 2, 3), history=True)
+        assert_array_equal(fit.history, fs.fista(X, Y, plain, init=[1, 2, 3], history=True).history)
+        with pytest.raises(TypeError, match="A has no column names"):
+            fs.fista(VALUES, TARGET, labelled)
+        with pytest.raises(TypeError, match="no column names"):
+            labelled.value(np.ones(3))

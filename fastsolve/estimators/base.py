@@ -1,17 +1,24 @@
 """What the estimators share."""
 
 import numbers
-import sys
 from typing import Any
 
 import numpy as np
 from sklearn.base import BaseEstimator
-from sklearn.utils.validation import check_is_fitted, check_scalar, validate_data
+from sklearn.utils.validation import (
+    check_array,
+    check_is_fitted,
+    check_scalar,
+    check_X_y,
+    validate_data,
+)
 
+from fastsolve import checks, tables
 from fastsolve.arrays import Floats
 
 # The solvers convert other types and formats themselves, and keep the memory order.
 ANY_STORAGE: dict[str, Any] = {"accept_sparse": ("csc", "csr", "coo"), "dtype": "numeric"}
+_NO_TARGET = "no_validation"  # scikit-learn's word for it
 
 
 def keep(estimator: Any, arguments: dict[str, Any]) -> None:
@@ -21,27 +28,47 @@ def keep(estimator: Any, arguments: dict[str, Any]) -> None:
     )
 
 
-def kept_sparse(X: Any) -> Any:
-    """scikit-learn's checks would make a pandas frame dense unless all its columns are sparse."""
-    pandas = sys.modules.get("pandas")  # whoever holds a frame has imported it
-    if pandas is None or not isinstance(X, pandas.DataFrame):
-        return X
-    dense = [name for name, kind in X.dtypes.items() if not isinstance(kind, pandas.SparseDtype)]
-    zero_filled = all(getattr(kind, "fill_value", 0) == 0 for kind in X.dtypes)
-    if 0 < len(dense) < X.shape[1] and zero_filled:
-        return X.astype(dict.fromkeys(dense, pandas.SparseDtype(np.float64, 0.0)))
-    return X
+def numbers_of(value: Any, name: str, stays_sparse: bool = False, has_gaps: bool = False) -> Any:
+    """A table's numbers, read and refused as the solvers would. Other values pass through."""
+    found = tables.values(value, name, implied=0.0 if stays_sparse else None)
+    if found is not value and (names := tables.column_names(value)):
+        known = np.where(np.isnan(found), 0.0, found) if has_gaps else found
+        checks.require_finite_matrix(known, name, names)
+    return found
+
+
+def validated(
+    estimator: Any, X: Any, y: Any = _NO_TARGET, *, reset: bool = True, **options: Any
+) -> Any:
+    """scikit-learn's `validate_data`, but with tables read as the solvers read them.
+
+    scikit-learn would take categories and dates as numbers, and make a sparse frame dense.
+    """
+    y = numbers_of(y, "y") if options.get("y_numeric") else tables.without_index(y)
+    names = tables.column_names(X)
+    if names is None:
+        return validate_data(estimator, X, y, reset=reset, **options)
+    if len(set(names)) < len(names):
+        repeated = next(name for name in names if names.count(name) > 1)
+        raise ValueError(f"X has more than one column {repeated!r}")
+    validate_data(estimator, tables.without_index(X), y, reset=reset, skip_check_array=True)
+    has_gaps = options.get("ensure_all_finite") == "allow-nan"
+    X = numbers_of(X, "X", "accept_sparse" in options, has_gaps)
+    if y is _NO_TARGET:
+        return check_array(X, input_name="X", estimator=estimator, **options)
+    return check_X_y(X, y, estimator=estimator, **options)
 
 
 def row_weights(sample_weight: Any) -> Any:
     """A plain array, since scikit-learn pairs rows by position. One number changes nothing."""
     if sample_weight is None or np.isscalar(sample_weight):
         return None
-    return np.asanyarray(sample_weight)
+    return np.asanyarray(numbers_of(sample_weight, "sample_weight"))
 
 
 def check_alphas(alphas: Any, allow_zero: bool) -> Floats:
     """A list of penalties in descending order, checked with scikit-learn's messages."""
+    alphas = tables.entries(alphas)
     if not np.iterable(alphas):
         raise TypeError(f"alphas must be a count or a list of penalties, not {alphas!r}")
     bounds = "left" if allow_zero else "neither"
@@ -58,7 +85,7 @@ class LinearModel(BaseEstimator):
 
     def _scores(self, X: Any) -> Any:
         check_is_fitted(self)
-        X = validate_data(self, kept_sparse(X), reset=False, **ANY_STORAGE)
+        X = validated(self, X, reset=False, **ANY_STORAGE)
         return X @ self.coef_.T + self.intercept_
 
     def _start(self, shape: tuple[int, ...]) -> Any:

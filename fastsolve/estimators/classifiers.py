@@ -7,10 +7,9 @@ from scipy import special
 from sklearn.base import ClassifierMixin
 from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import validate_data
 
-from fastsolve import checks
-from fastsolve.estimators.base import ANY_STORAGE, LinearModel, keep, kept_sparse, row_weights
+from fastsolve import checks, tables
+from fastsolve.estimators.base import ANY_STORAGE, LinearModel, keep, row_weights, validated
 from fastsolve.estimators.convergence import warns_once
 from fastsolve.solvers.discriminant import discriminant
 from fastsolve.solvers.logistic import logistic
@@ -68,7 +67,7 @@ class SparseLogisticRegression(_Classifier):
 
     @warns_once
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        X, y = validate_data(self, kept_sparse(X), y, **ANY_STORAGE)
+        X, y = validated(self, X, y, **ANY_STORAGE)
         codes = self._codes(y, weights := check_weights(row_weights(sample_weight), len(y)))
         weights = weights if weights.size else np.ones(len(y))
         if self.class_weight is not None:
@@ -106,29 +105,20 @@ class SparseLogisticRegression(_Classifier):
         )
 
 
-def _by_label(value: Any, labels: Any) -> Any:
-    """A pandas Series, or a square frame, in the order of `labels` if those are its labels."""
-    axes = getattr(value, "axes", [])
-    if axes and all(set(axis) == set(labels) for axis in axes):
-        for number in range(len(axes)):
-            value = value.reindex(labels, axis=number)
-    return value
-
-
 class FisherLDA(_Classifier):
     """Linear discriminant analysis, with the rules of `fastsolve.lda_error`.
 
     Parameters
     ----------
     covariance : {"pooled", "diagonal", "known"} or (d, d) array
-        "known" is the identity.
+        "known" is the identity. A table is matched to the columns of X by name.
     shrinkage : float
         s from 0 to 1: use ``(1 − s)·Σ̂ + s·tr(Σ̂)/d·I``.
     threshold : float or "auto", optional
         Zero the entries of each class mean that are no larger. "auto" is ``√(2·ln d/n)`` standard
         deviations, for a class of n rows.
-    priors : array, optional
-        The classes' shares of the rows by default.
+    priors : array, dict or Series, optional
+        The classes' shares of the rows by default. Labels are matched to the classes.
     """
 
     def __init__(
@@ -142,11 +132,15 @@ class FisherLDA(_Classifier):
         keep(self, locals())
 
     def fit(self, X: Any, y: Any) -> Self:
-        X, y = validate_data(self, X, y, dtype=np.float64)
+        names = tables.column_names(X)
+        X, y = validated(self, X, y, dtype=np.float64)
         codes = self._codes(y, np.empty(0))
-        covariance = _by_label(self.covariance, getattr(self, "feature_names_in_", ()))
-        priors = _by_label(self.priors, self.classes_)
-        rule = discriminant(X, codes, covariance, self.shrinkage, self.threshold, priors)
+        priors = tables.by_column(
+            self.priors, "priors", tuple(self.classes_.tolist()), "y", "class"
+        )
+        rule = discriminant(
+            X, codes, self.covariance, self.shrinkage, self.threshold, priors, names
+        )
         self.means_, self.priors_, self.coef_, self.intercept_ = rule
         if self.classes_.size == 2:
             self.coef_, self.intercept_ = np.diff(self.coef_, axis=0), np.diff(self.intercept_)

@@ -6,11 +6,10 @@ from typing import Any, Self
 import numpy as np
 from joblib import effective_n_jobs
 from sklearn.covariance import EmpiricalCovariance, log_likelihood
-from sklearn.utils.validation import validate_data
 
-from fastsolve import checks
+from fastsolve import checks, tables
 from fastsolve.arrays import Floats
-from fastsolve.estimators.base import check_alphas, keep
+from fastsolve.estimators.base import check_alphas, keep, numbers_of, validated
 from fastsolve.estimators.convergence import warns_once
 from fastsolve.estimators.splitting import CrossValidated
 from fastsolve.kernels.gram import gram_root
@@ -27,9 +26,19 @@ class _Graphical(EmpiricalCovariance):
     store_precision = True
 
     def _rows(self, X: Any, centred: bool) -> Any:
-        X = validate_data(self, X, dtype=np.float64, ensure_min_features=2, ensure_min_samples=2)
+        X = validated(self, X, dtype=np.float64, ensure_min_features=2, ensure_min_samples=2)
         self.location_ = np.zeros(X.shape[1]) if centred else X.mean(axis=0)
         return X
+
+    def score(self, X_test: Any, y: Any = None) -> Any:
+        """The mean Gaussian log-likelihood of the rows of `X_test`."""
+        numbers_of(X_test, "X_test")
+        return super().score(tables.without_index(X_test), y)
+
+    def mahalanobis(self, X: Any) -> Any:
+        """Each row's squared Mahalanobis distance from `location_`."""
+        numbers_of(X, "X")
+        return super().mahalanobis(tables.without_index(X))
 
     def _adopt(self, graph: Graph) -> Self:
         self.covariance_, self.precision_ = graph.covariance.copy(), graph.precision.copy()
@@ -63,7 +72,9 @@ class GraphicalLasso(_Graphical):
             self.covariance, "covariance", ("precomputed",)
         )
         S = self._rows(X, bool(given or self.assume_centered))
-        if not given:
+        if given and S.shape[0] == S.shape[1]:
+            S = tables.by_variable(X, S, "X", None, "X")
+        elif not given:
             centred = S - self.location_
             centred[:, (S[0] == S).all(axis=0) & (not self.assume_centered)] = (
                 0.0  # not the mean's rounding error

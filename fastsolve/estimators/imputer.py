@@ -4,10 +4,10 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
 from fastsolve import checks
-from fastsolve.estimators.base import keep
+from fastsolve.estimators.base import keep, validated
 from fastsolve.estimators.convergence import warn_at_users_line, warns_once
 from fastsolve.kernels.lasso.problem import CONSTANT
 from fastsolve.solvers.completion.soft_impute import soft_impute, soft_impute_cv
@@ -43,7 +43,7 @@ class SoftImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
     def fit(self, X: Any, y: Any = None) -> Self:
         checks.flag(self.keep_empty_features, "keep_empty_features")
         X = np.ma.masked_invalid(
-            validate_data(self, X, dtype=np.float64, ensure_all_finite="allow-nan")
+            validated(self, X, dtype=np.float64, ensure_all_finite="allow-nan")
         )
         self.mean_, varies = (
             X.mean(axis=0).filled(0.0),
@@ -63,7 +63,7 @@ class SoftImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
 
     def transform(self, X: Any) -> Any:
         check_is_fitted(self)
-        X = validate_data(
+        X = validated(
             self, X, reset=False, dtype=np.float64, ensure_all_finite="allow-nan", copy=True
         )
         if (rows := np.flatnonzero(np.isnan(X).any(axis=1))).size:

@@ -9,16 +9,17 @@ from joblib import effective_n_jobs
 from scipy import sparse
 from sklearn.base import MultiOutputMixin, RegressorMixin
 from sklearn.utils.metadata_routing import UNUSED
-from sklearn.utils.validation import check_array, validate_data
+from sklearn.utils.validation import check_array
 
-from fastsolve import checks
+from fastsolve import checks, tables
 from fastsolve.estimators.base import (
     ANY_STORAGE,
     LinearModel,
     check_alphas,
     keep,
-    kept_sparse,
+    numbers_of,
     row_weights,
+    validated,
 )
 from fastsolve.estimators.convergence import warns_once
 from fastsolve.estimators.splitting import CrossValidated
@@ -59,14 +60,14 @@ class _Regressor(RegressorMixin, LinearModel):
         grid = others.get("n_alphas", 100) if alphas is None else alphas
         grid = grid if isinstance(grid, numbers.Integral) else np.sort(grid)[::-1]
         found = lasso_path(
-            check_array(kept_sparse(X), input_name="X", **ANY_STORAGE),
-            np.asanyarray(y),
+            check_array(numbers_of(X, "X", stays_sparse=True), input_name="X", **ANY_STORAGE),
+            np.asanyarray(numbers_of(y, "y")),
             grid,
             eps=eps,
             l1_ratio=l1_ratio,
             fit_intercept=False,
             positive=positive,
-            init=None if coef_init is None else np.asanyarray(coef_init),
+            init=tables.by_column(coef_init, "coef_init", tables.column_names(X)),
             tol=tol,
             max_iter=max_iter,
         )
@@ -102,9 +103,7 @@ class ElasticNet(MultiOutputMixin, _Regressor):
 
     @warns_once
     def fit(self, X: Any, y: Any, sample_weight: Any = None, check_input: bool = True) -> Self:
-        X, y = validate_data(
-            self, kept_sparse(X), y, multi_output=True, y_numeric=True, **ANY_STORAGE
-        )
+        X, y = validated(self, X, y, multi_output=True, y_numeric=True, **ANY_STORAGE)
         options = self._options(sample_weight) | {"l1_ratio": self.l1_ratio}
         if y.ndim == 1 or y.shape[1] == 1:
             start = self._start(X.shape[1:])
@@ -157,9 +156,7 @@ class _Validated(CrossValidated, _Regressor):
     def fit(
         self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, **params: Any
     ) -> Self:
-        X, y = validate_data(
-            self, kept_sparse(X), y, y_numeric=True, ensure_min_samples=2, **ANY_STORAGE
-        )
+        X, y = validated(self, X, y, y_numeric=True, ensure_min_samples=2, **ANY_STORAGE)
         ratios = np.atleast_1d(self.l1_ratio).tolist()
         grid = self._grid(y)
         options = self._options(sample_weight)

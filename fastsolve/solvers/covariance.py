@@ -41,24 +41,12 @@ def _square(value: Any, name: str, hint: str = "") -> Floats:
     return array
 
 
-def _by_name(value: Any, array: Floats, name: str, names: Names) -> Floats:
-    """`array`, the numbers of the square table `value`, with both axes in the order of `names`."""
-    labels = tables.column_names(value)
-    if labels is None:
-        return array
-    index = tuple(getattr(value, "index", labels))
-    if order := tables.positions(index, f"the index of {name}", labels, name):
-        array = array[order]
-    elif labels == tuple(range(len(labels))):
-        labels = index  # the columns were never named, so the rows' labels stand for both
-    if order := tables.positions(labels, name, names, "S"):
-        array = array[np.ix_(order, order)]
-    return array
-
-
-def _symmetric(value: Any, name: str, names: Names, hint: str = "") -> Floats:
+def check_symmetric(
+    value: Any, name: str, names: Names, owner: str = "S", hint: str = ""
+) -> Floats:
+    """A symmetric matrix. A table's variables are put in the order of `owner`'s `names`."""
     given = _square(value, name, hint)
-    array = _by_name(value, given, name, names)
+    array = tables.by_variable(value, given, name, names, owner)
     scale = np.sqrt(np.abs(array.diagonal()))
     scale[~(scale > 0)] = scale.max() or 1.0
     worst = asymmetry(flat(array), 1.0 / scale)
@@ -70,7 +58,7 @@ def _symmetric(value: Any, name: str, names: Names, hint: str = "") -> Floats:
 
 def check_covariance(S: Any) -> Floats:
     hint = "; if its rows are observations, pass np.cov(S, rowvar=False), or use graphical_lasso_cv"
-    return _symmetric(S, "S", None, hint)
+    return check_symmetric(S, "S", None, hint=hint)
 
 
 def check_penalty(alpha: Any, p: int, names: tuple[Any, ...] | None) -> float | Floats:
@@ -83,7 +71,7 @@ def check_penalty(alpha: Any, p: int, names: tuple[Any, ...] | None) -> float | 
         j = int(np.argmin(allowed))
         column = variable(j, tables.column_names(alpha))
         checks.non_negative(penalties[:, j], f"column {column} of alpha")
-    penalties = _by_name(alpha, penalties, "alpha", names)
+    penalties = tables.by_variable(alpha, penalties, "alpha", names, "S")
     if np.array_equal(penalties, penalties.T):
         return penalties
     if not np.allclose(penalties, penalties.T, rtol=_SYMMETRIC, atol=0):
@@ -95,7 +83,7 @@ def check_guess(init: Any, p: int, names: tuple[Any, ...] | None) -> tuple[Float
     """The covariance and precision to start from, flat; both are empty for a cold start."""
     if init is None:
         return NO_MATRIX, NO_MATRIX
-    precision = init.precision if isinstance(init, Graph) else _symmetric(init, "init", names)
+    precision = init.precision if isinstance(init, Graph) else check_symmetric(init, "init", names)
     if len(precision) != p:
         raise ValueError(f"init must have {p} variables, not {len(precision)}")
     if isinstance(init, Graph):

@@ -105,8 +105,7 @@ def _labelled_folds(labels: Any, n: int) -> list[Fold]:
 
 
 def check_fold_labels(cv: Any, X: Any, y: Any) -> None:
-    tables.require_same_rows(cv, "cv", X, "X")
-    tables.require_same_rows(cv, "cv", y, "y")
+    tables.require_rows_of_data(cv, "cv", X, y)
 
 
 def make_folds(cv: Any, weights: Floats, seed: Any, strata: Floats | None = None) -> list[Fold]:
@@ -136,6 +135,7 @@ def _read_folds(cv: Any, weights: Floats, seed: Any, strata: Floats | None) -> l
         cv = cv.split(np.empty((n, 1)), None if strata is None else strata > 0)
     if isinstance(cv, str) or not np.iterable(cv):
         raise TypeError(f"cv must be a count, fold labels or (train, test) pairs, not {cv!r}")
+    cv = tables.entries(cv)
     items = cv if isinstance(cv, np.ndarray) else list(cv)
     paired = len(items) > 0 and np.iterable(items[0]) and not isinstance(items[0], str)
     folds = [_paired_fold(pair, n) for pair in items] if paired else _labelled_folds(items, n)

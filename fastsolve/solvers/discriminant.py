@@ -8,7 +8,8 @@ from scipy import linalg, sparse
 from fastsolve import checks
 from fastsolve.arrays import Floats, Ints
 from fastsolve.kernels.gram import ROUNDING, gram_root
-from fastsolve.solvers.covariance import check_covariance
+from fastsolve.solvers.covariance import check_symmetric
+from fastsolve.tables import Names
 from fastsolve.theory import universal_threshold
 
 # Along a direction with no variance within the classes, they are infinitely many standard
@@ -122,9 +123,18 @@ def _thresholded(means: Floats, threshold: Any, variances: Floats, counts: Ints)
 
 
 def discriminant(
-    X: Floats, codes: Ints, covariance: Any, shrinkage: Any, threshold: Any, priors: Any
+    X: Floats,
+    codes: Ints,
+    covariance: Any,
+    shrinkage: Any,
+    threshold: Any,
+    priors: Any,
+    names: Names = None,
 ) -> tuple[Floats, Floats, Floats, Floats]:
-    """Each class's mean, prior, and the coefficients and intercept of its score."""
+    """Each class's mean, prior, and the coefficients and intercept of its score.
+
+    `names` are the column labels of X.
+    """
     d = X.shape[1]
     counts = np.bincount(codes)
     shrinkage = checks.number(shrinkage, "shrinkage", high=1.0)
@@ -135,7 +145,7 @@ def discriminant(
 
     if not isinstance(covariance, str):
         kind = "matrix"
-        covariance = check_covariance(covariance)
+        covariance = check_symmetric(covariance, "covariance", names, "X")
         if len(covariance) != d or linalg.lapack.dpotrf(covariance)[1]:
             raise ValueError(f"covariance must be positive definite, with shape {(d, d)}")
         variances = covariance.diagonal()

@@ -28,6 +28,7 @@ from fastsolve.solvers.regression import (
     design_of,
     joined,
     refuse_values,
+    require_result_memory,
     unit_sum,
 )
 from fastsolve.solvers.tall import restated
@@ -73,15 +74,22 @@ class _Projection:
             return np.sqrt(len(self.matrix)) * np.column_stack([inside, outside]), means
 
 
-def _check_data(X: Any, Y: Any) -> tuple[Matrix, Floats]:
+def _check_data(X: Any, Y: Any, sample_weight: Any) -> tuple[Matrix, Floats]:
     """Return the design or the stack of them, and the targets with a row for each problem."""
-    tables.require_same_rows(Y, "Y", X, "X")
     matrix = tables.values(X, "X", implied=0.0)
     matrix = matrix if sparse.issparse(matrix) else checks.real_array(matrix, "X")
+    stacked = matrix.ndim == 3 and matrix.size > 0
+    if stacked:
+        tables.require_same_rows_in_stack(X, Y, sample_weight)
+        Y = tables.member_values(Y, "Y")  # each problem has its own rows
+    else:
+        tables.require_same_rows(Y, "Y", X, "X")
+        tables.require_rows_of_data(sample_weight, "sample_weight", X, Y, y_name="Y")
     targets = checks.real_array(Y, "Y")
-    if problems := tables.column_names(Y):
-        checks.require_finite(targets, "Y", problems)
-    if matrix.ndim == 3 and matrix.size:
+    given = targets.shape
+    if labels := tables.column_names(Y):
+        checks.require_finite(targets, "Y", labels)
+    if stacked:
         expected, fits = str(matrix.shape[:2]), targets.shape == matrix.shape[:2]
     else:
         matrix = checks.matrix(matrix, "X")
@@ -89,7 +97,7 @@ def _check_data(X: Any, Y: Any) -> tuple[Matrix, Floats]:
         fits, targets = targets.ndim == 2 and len(targets) == matrix.shape[0], targets.T
     if not (fits and targets.size):
         raise ValueError(
-            f"Y must have shape {expected}, for X of shape {matrix.shape}, but has {np.shape(Y)}"
+            f"Y must have shape {expected}, for X of shape {matrix.shape}, but has {given}"
         )
     return matrix, targets
 
@@ -106,13 +114,12 @@ def _rows(value: Any, name: str, count: int, length: int) -> Floats:
 
 
 def _check_inits(init: Any, count: int, p: int, names: Names, problems: Names) -> Floats:
-    """A table has X's columns, and a row for each column of Y."""
-    own_names = tables.column_names(init)
-    if own_names is None:
+    """One start for all the problems, or a table with X's columns and a row for each."""
+    if tables.column_names(init) is None:
         return _rows(tables.by_column(init, "init", names), "init", count, p)
-    inits = _rows(tables.by_column(init, "init", problems, "Y"), "init", count, p)
-    order = tables.positions(own_names, "init", names, "X")
-    return inits if order is None else inits.take(order, axis=1)
+    return _rows(
+        tables.by_row_and_column(init, "init", problems, "Y", names, "X"), "init", count, p
+    )
 
 
 def lasso_batch(
@@ -137,6 +144,7 @@ def lasso_batch(
     ----------
     X, Y
         One design (n, p) with `Y` of shape (n, B), or a stack (B, n, p) with `Y` of shape (B, n).
+        A stack may be a list of tables.
     alpha : float or (B,) array
     workers : int, optional
         Threads; by default one for each core that may be used. It never changes the result.
@@ -155,19 +163,16 @@ def lasso_batch(
     >>> lasso_batch([[-1], [0], [1]], [[-1, -2], [0, 0], [1, 2]], 0.5).coefs.round(6).ravel()
     array([0.25, 1.25])
     """
-    matrix, targets = _check_data(X, Y)
+    matrix, targets = _check_data(X, Y, sample_weight)
     (n, p), count, stacked = matrix.shape[-2:], len(targets), matrix.ndim == 3
-    names, problems = tables.column_names(X), tables.column_names(Y)
+    names = tables.column_names(X)
+    problems = tables.row_labels(Y) if stacked else tables.column_names(Y)
     model = check_model(p, names, l1_ratio, penalty_weight, fit_intercept, standardize, positive)
     effort, threads = check_effort(p, names, None, tol, max_iter), checks.worker_count(workers)
     inits = NOTHING[None] if init is None else _check_inits(init, count, p, names, problems)
-    tables.require_same_rows(sample_weight, "sample_weight", X, "X")
-    tables.require_same_rows(sample_weight, "sample_weight", Y, "Y")
-    if stacked:  # each problem is a row of Y
-        tables.require_same_rows(alpha, "alpha", Y, "Y")
-    else:
-        alpha = tables.by_column(alpha, "alpha", problems, "Y")
+    alpha = tables.by_column(alpha, "alpha", problems, "Y")
     if stacked and sample_weight is not None:
+        sample_weight = tables.member_values(sample_weight, "sample_weight")
         weights = unit_sum(_rows(sample_weight, "sample_weight", count, n))
     else:
         weights = check_weights(sample_weight, n)[None]
@@ -175,6 +180,7 @@ def lasso_batch(
         alphas = np.full(count, checks.number(alpha, "alpha"))
     else:
         alphas = checks.vector(penalty_values(alpha, "alpha"), "alpha", count, "problem")
+    require_result_memory(matrix, model, count, f"this batch of {count:,}")
 
     def solve(part: slice, stop: StopFlag) -> Solutions:
         own_targets = targets[part]
@@ -193,7 +199,9 @@ def lasso_batch(
             stop,
         )
         if not valid:
-            refuse_values(matrix, targets if stacked else targets.T, "Y", "X", names)
+            if stacked:  # so that an entry is reported where the user has it
+                checks.require_finite(targets, "Y")
+            refuse_values(matrix, targets.T, "Y", "X", names, None if stacked else problems)
         if projection and not stop[0]:
             solutions.report[:, INTERCEPT] = means - coefficients(solutions, p) @ projection.mean
         return solutions

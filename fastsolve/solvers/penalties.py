@@ -53,12 +53,18 @@ def _separable(
     )
 
 
-def _weights(alpha: float, weights: Any) -> Floats:
+def _check_weights(alpha: float, weights: Any) -> None:
+    """Check the weights before it is known what their labels will be matched to."""
+    labels = tables.entry_labels(weights)
+    _weights(alpha, tables.by_column(weights, "weights", labels), labels)
+
+
+def _weights(alpha: float, weights: Any, labels: Names = None) -> Floats:
     """alpha·weights, where inf excludes a coefficient whatever alpha is."""
     alpha = checks.number(alpha, "alpha")
     if weights is None:
         return np.array(alpha)
-    given = checks.non_negative(checks.real_array(weights, "weights"), "weights")
+    given = checks.non_negative(checks.real_array(weights, "weights"), "weights", labels)
     return np.where(
         given < EXCLUDING, alpha * np.minimum(given, EXCLUDING / max(alpha, 1.0)), EXCLUDING
     )
@@ -69,11 +75,16 @@ class _BuiltIn:
 
     def matched(self, names: Names, responses: Names) -> Any:
         """The penalty with its labelled values in the order of A's columns, and of y's."""
-        ordered = {
-            field: tables.by_coefficient(getattr(self, field), field, names, responses)
-            for field in self._by_column
-        }
-        return replace(self, **ordered)  # type: ignore[type-var]
+        moved = {}
+        for field in self._by_column:
+            given = getattr(self, field)
+            if field == "groups":
+                ordered = tables.by_column(given, field, names, "A", numeric=False)
+            else:
+                ordered = tables.by_coefficient(given, field, names, responses)
+            if ordered is not given:
+                moved[field] = ordered
+        return replace(self, **moved) if moved else self  # type: ignore[type-var]
 
     def for_kernel(self, layout: Layout) -> Any:
         raise NotImplementedError
@@ -88,13 +99,13 @@ class _BuiltIn:
         """The penalty at `x`; inf outside a constraint."""
         layout, flat = self._flat(x)
         moved = flat.copy()
-        cost = float(prox(self.for_kernel(layout), moved, 0.0))
+        cost = float(prox(self.matched(None, None).for_kernel(layout), moved, 0.0))
         return cost if np.linalg.norm(moved - flat) <= 1e-12 * np.linalg.norm(flat) else math.inf
 
     def prox(self, x: Any, step: float) -> Any:
         """The u that minimises ``step·value(u) + ½‖u − x‖²``."""
         layout, flat = self._flat(x)
-        prox(self.for_kernel(layout), flat, checks.number(step, "step"))
+        prox(self.matched(None, None).for_kernel(layout), flat, checks.number(step, "step"))
         return layout.view(flat)
 
 
@@ -109,7 +120,7 @@ class ElasticNet(_BuiltIn):
     _by_column = ("weights",)
 
     def __post_init__(self) -> None:
-        _weights(self.alpha, self.weights)
+        _check_weights(self.alpha, self.weights)
         checks.number(self.l1_ratio, "l1_ratio", 0.0, 1.0)
 
     def for_kernel(self, layout: Layout) -> Penalty:
@@ -128,7 +139,7 @@ class L1(_BuiltIn):
     _by_column = ("weights",)
 
     def __post_init__(self) -> None:
-        _weights(self.alpha, self.weights)
+        _check_weights(self.alpha, self.weights)
 
     def for_kernel(self, layout: Layout) -> Penalty:
         strength = layout.spread(_weights(self.alpha, self.weights), "weights")
@@ -150,36 +161,31 @@ class GroupL1(_BuiltIn):
     _by_column = ("groups",)
 
     def __post_init__(self) -> None:
-        _weights(self.alpha, self.weights)
+        _check_weights(self.alpha, self.weights)
 
-    def _codes(self, count: int) -> Ints:
+    def _codes(self, count: int) -> tuple[Names, Ints]:
+        """The groups' labels, if they have any, and the group of each of `count` rows."""
         if np.isscalar(self.groups):
             size = checks.integer(self.groups, "groups")
             if count % size:
                 raise ValueError(f"groups of {size} do not divide {count} coefficients")
-            return np.arange(count) // size
-        groups = list(self.groups)
+            return None, np.arange(count) // size
+        groups = list(tables.entries(self.groups))
         if not groups or np.ndim(groups[0]) == 0:
-            return checks.label_codes(groups, "groups")[1]
+            labels, codes = checks.label_codes(groups, "groups")
+            return tuple(labels.tolist()), codes
         members = np.concatenate([np.asarray(group) for group in groups])
         if not all(map(len, groups)) or not np.array_equal(np.sort(members), np.arange(count)):
             raise ValueError(
                 f"groups must be non-empty and list each of 0 to {count - 1} exactly once"
             )
-        return np.repeat(np.arange(len(groups)), [len(group) for group in groups])[
-            np.argsort(members)
-        ]
+        codes = np.repeat(np.arange(len(groups)), [len(group) for group in groups])
+        return None, codes[np.argsort(members)]
 
     def for_kernel(self, layout: Layout) -> Penalty:
-        codes = layout.spread(self._codes(layout.shape[0]), "groups")
-        weights = self.weights
-        if (
-            np.ndim(weights)
-            and not np.isscalar(self.groups)
-            and not np.ndim(next(iter(self.groups)))
-        ):
-            labels = tuple(checks.label_codes(list(self.groups), "groups")[0].tolist())
-            weights = tables.by_column(weights, "weights", labels, "groups")
+        labels, codes = self._codes(layout.shape[0])
+        codes = layout.spread(codes, "groups")
+        weights = tables.by_column(self.weights, "weights", labels, "the penalty", "group")
         strength = _weights(self.alpha, weights)
         if strength.shape not in ((), (codes.max() + 1,)):
             raise ValueError(f"weights must have one value for each of {codes.max() + 1} groups")
@@ -305,9 +311,7 @@ def kernel_penalty(penalty: Any, layout: Layout, names: Names, responses: Names)
     penalty = L1(0.0) if penalty is None else penalty
     if type(penalty) not in _BUILT_IN:
         return _Custom(penalty, layout)
-    if names or responses:
-        penalty = penalty.matched(names, responses)
-    return penalty.for_kernel(layout)
+    return penalty.matched(names, responses).for_kernel(layout)
 
 
 def convergence_test(penalty: Any, on_matrix: bool) -> int:

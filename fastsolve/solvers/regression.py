@@ -40,6 +40,9 @@ _BRIEF_PRODUCTS = 250_000_000  # the same for a dense X, counted as for its Gram
 _NO_STARTS, _NO_ROWS = np.empty(0, np.int64), np.empty(0, np.uint32)
 _NO_ROWS.setflags(write=False)
 _FLOATS_PER_ROW, _FLOATS_PER_COLUMN = 24, 18
+# A coefficient is kept as a value and an index: in the engine's output, which grows by doubling,
+# and again in the result.
+_FLOATS_PER_COEFFICIENT = 6
 _RIDGE_AS_LASSO = 1e-3  # no penalty zeroes a ridge fit, so its grid is that of this l1_ratio
 
 
@@ -69,7 +72,7 @@ def check_model(
         l1, l2 = np.array((ratio,)), np.array((1.0 - ratio,))
     else:
         weight = _by_column(penalty_weight, "penalty_weight", p, names)
-        excluded = checks.non_negative(weight, "penalty_weight") > LARGEST_VALUE
+        excluded = checks.non_negative(weight, "penalty_weight", names) > LARGEST_VALUE
         weight[excluded] = 0.0
         l1, l2 = np.where(excluded, np.inf, ratio * weight), (1.0 - ratio) * weight
     return Model(
@@ -85,7 +88,7 @@ def check_effort(p: int, names: Names, init: Any, tol: Any, max_iter: Any) -> Ef
     start = NOTHING
     if init is not None:
         start = _by_column(init, "init", p, names)
-        checks.require_finite(start, "init")
+        checks.require_finite(start, "init", names)
     return Effort(start, checks.number(tol, "tol"), checks.integer(max_iter, "max_iter"))
 
 
@@ -132,13 +135,52 @@ def is_brief(design: Design, penalties: int = 1) -> bool:
     return work * max(min(design.n_rows, design.n_columns), 100) <= _BRIEF_PRODUCTS
 
 
-def refuse_values(matrix: Matrix, y: Floats, y_name: str, name: str, names: Names) -> NoReturn:
-    """Name the cause, once a kernel has met a value that it cannot use."""
+def require_result_memory(matrix: Matrix, model: Model, fits: float, what: str) -> None:
+    """Refuse `fits` solutions that cannot be held, by the columns that no L1 penalty zeroes."""
+    if model.l1_weight.all():
+        return
+    nonzero = np.broadcast_to(model.l1_weight == 0, matrix.shape[-1])
+    if sparse.issparse(matrix):
+        nonzero = nonzero & (np.diff(matrix.indptr) > 0)
+    count = np.count_nonzero(nonzero) // (2 if model.positive else 1)  # a bound zeroes about half
+    checks.require_memory(
+        _FLOATS_PER_COEFFICIENT * count * fits,
+        f"{what}, with about {count:,} nonzero coefficients in each fit,",
+    )
+
+
+def _extreme_column(matrix: Matrix) -> int | None:
+    """A column whose squares float64 cannot hold, in a matrix or a stack of them.
+
+    The kernels measure from one of the rows, so these limits are wider than theirs.
+    """
+    high, low = matrix.max(axis=-2), matrix.min(axis=-2)
+    if sparse.issparse(matrix):
+        high, low = high.toarray(), low.toarray()
+    size = np.maximum(np.abs(high), np.abs(low))
+    with np.errstate(over="ignore"):
+        spread = np.where(high > low, high - low, size)
+    extreme = (size > LARGEST_VALUE / 3) | ((spread > 0) & (spread < 2 * SMALLEST_SPREAD))
+    return int(np.argwhere(extreme)[0, -1]) if extreme.any() else None
+
+
+def refuse_values(
+    matrix: Matrix, y: Floats, y_name: str, name: str, names: Names, y_names: Names = None
+) -> NoReturn:
+    """Name the cause, once a kernel has met a value that it cannot use.
+
+    `y` is a vector, or has a column for each problem.
+    """
     checks.require_finite_matrix(matrix, name, names)
-    checks.require_finite(y, y_name)
+    checks.require_finite(y, y_name, y_names)
+    culprit = f"a column of {name} or {y_name}"
+    if (j := _extreme_column(matrix)) is not None:
+        culprit = f"column {names[j] if names else j!r} of {name}"
+    elif (j := _extreme_column(y.reshape(len(y), -1))) is not None:
+        culprit = f"column {y_names[j]!r} of {y_name}" if y_names else y_name
     raise ValueError(
-        f"{name} or {y_name} has a column with values above {LARGEST_VALUE:g} or a spread below "
-        f"{SMALLEST_SPREAD:g}, whose squares float64 cannot hold; rescale it"
+        f"{culprit} has values above {LARGEST_VALUE:g} or a spread below {SMALLEST_SPREAD:g}, "
+        "whose squares float64 cannot hold; rescale it"
     )
 
 
@@ -217,9 +259,8 @@ def check_regression(
     if type(X) is not np.ndarray:
         names = tables.column_names(X)
         tables.require_same_rows(y, "y", X, "X")
-        tables.require_same_rows(sample_weight, "sample_weight", X, "X")
     if sample_weight is not None:
-        tables.require_same_rows(sample_weight, "sample_weight", y, "y")
+        tables.require_rows_of_data(sample_weight, "sample_weight", X, y)
     (n, p), design = matrix.shape, design_of(matrix)
     weights, classes = check_weights(sample_weight, n), None
     if classify:

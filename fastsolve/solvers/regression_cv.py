@@ -13,11 +13,19 @@ from fastsolve.parallel import one_blas_thread, parallel_map
 from fastsolve.solvers.cross_validation import Fold, Selection, best_index, make_folds, select
 from fastsolve.solvers.fits import Fit
 from fastsolve.solvers.grids import Grid, check_grid, descending, is_still_falling, next_decade
-from fastsolve.solvers.regression import Effort, Regression, coefficients, is_brief, last_coef
+from fastsolve.solvers.regression import (
+    Effort,
+    Regression,
+    coefficients,
+    is_brief,
+    last_coef,
+    require_result_memory,
+)
 from fastsolve.solvers.routes import Route, route, route_from_scatter
 from fastsolve.solvers.tall import Scatter, is_tall, pooled, scatter
 
 _SCORED_AT_ONCE = 1 << 21  # entries of X or of the predictions
+_PATHS_PER_FOLD = 2  # in memory: its own, and as much again for the copies that score it
 _DEFAULT_EPS = 1e-3
 _TELLING_CORRELATION = 0.05  # with the residual; a column that has this much deserves a chance
 
@@ -111,6 +119,13 @@ class _Search:
         return _Outcome(scores, missed, last_coef(solutions, p), coefs if index == 0 else None)
 
     def extend(self, alphas: Floats, effort: Effort) -> None:
+        at_once = min(self.workers, len(self.folds))
+        require_result_memory(
+            self.regression.matrix,
+            self.regression.model,
+            _PATHS_PER_FOLD * at_once * alphas.size,
+            f"cross-validation of {alphas.size} alphas on {at_once} workers",
+        )
         outcomes: list[Any] = parallel_map(
             lambda index, stop: self._train_and_score(index, alphas, effort, stop),
             range(len(self.folds)),

@@ -20,6 +20,7 @@ from fastsolve.solvers.regression import (
     coefficients,
     is_brief,
     refuse_values,
+    require_result_memory,
 )
 from fastsolve.solvers.tall import Compressed, Scatter, compress, is_tall, whole_scatter
 
@@ -104,9 +105,12 @@ def fit_path(regression: Regression, grid: Grid, effort: Effort) -> Path:
         ordered, places = descending(penalties)
         return penalties, places, ready.solve(ordered, effort, stop)
 
+    require_result_memory(regression.matrix, regression.model, grid.values.size, "this path")
     brief = is_brief(regression.design, grid.values.size)
     [(penalties, places, solutions)] = parallel_map(solve, [grid], 1, brief)
     coefs = coefficients(solutions, regression.design.n_columns)
+    report = solutions.report[places]
+    del solutions  # to make room for a reordered copy
     if (np.diff(places) < 0).any():
         coefs = coefs[places]
-    return as_path(penalties, coefs, solutions.report[places], regression.names, regression.classes)
+    return as_path(penalties, coefs, report, regression.names, regression.classes)

@@ -1,7 +1,7 @@
 """Recognise a list of (user, item, rating) records that was passed in place of their matrix.
 
-A narrow matrix is a legitimate input too, so only tables and tuples of columns are suspected, and
-only on good evidence. An array is always taken as the matrix itself.
+A narrow matrix is a legitimate input too, so only tables and lists are suspected, and only on good
+evidence. An array is always taken as the matrix itself.
 """
 
 import itertools
@@ -10,74 +10,103 @@ from typing import Any
 
 import numpy as np
 
-from fastsolve.tables import Names
+from fastsolve import tables
 
-_MOST_COLUMNS = 4  # the fourth is usually a time
+_FIELDS = (3, 4)  # the fourth is usually a time
 _FEWEST_RECORDS = 20  # below this, ids are too few to be told from measurements by their values
+_LONGEST_SCALE = 11  # whole numbers on a scale of answers, such as 0 to 10
+_MOST_RATINGS = 21  # that scale, in halves
+_STRAY = 0.01  # the share of records that may lack a value, or repeat a cell, by accident
 _ROW_IDS = re.compile(r"(user|customer|member|visitor|row|u)[_ ]?(id|idx|index)?|i", re.I)
 _COLUMN_IDS = re.compile(
     r"(item|movie|product|book|song|joke|col|column|i)[_ ]?(id|idx|index)?|j", re.I
 )
 
 
-def _named_as_ids(names: tuple[Any, ...]) -> bool:
-    return any(
-        _ROW_IDS.fullmatch(str(row)) and _COLUMN_IDS.fullmatch(str(column))
-        for row, column in itertools.permutations(names, 2)
-    )
+def _field(entries: Any) -> np.ndarray:
+    """Floats with NaN for the gaps, or else the entries as text."""
+    array = np.asarray(entries)
+    if array.ndim != 1 or array.dtype.kind == "c":
+        raise ValueError("not a field of records")
+    if array.dtype.kind in "biuf" or all(map(tables.is_number, array)):
+        return array.astype(float)
+    return array.astype(str)
 
 
-def _id_codes(column: np.ndarray) -> np.ndarray | None:
-    """Each entry's place among the distinct ones, if they are words or whole numbers that recur."""
-    if column.dtype.kind in "iuf":
-        if not (np.isfinite(column) & (column >= 0) & (column == column.round())).all():
-            return None
-    elif not all(isinstance(entry, str) for entry in column):
-        return None
-    ids, codes = np.unique(column, return_inverse=True)
-    return codes if 1 < ids.size < column.size else None
-
-
-def _hold_ids(columns: list[np.ndarray]) -> bool:
-    """Whether two columns name a different cell in every row, as ids do and measurements do not."""
-    count = len(columns[0])
-    for column in columns:
-        # A matrix to complete has gaps. A list of its observations has none.
-        if column.dtype.kind == "f" and np.isnan(column).any():
-            return False
-    codes = [found for found in map(_id_codes, columns[:3]) if found is not None]
-    return any(
-        np.unique(rows * count + cols).size >= 0.99 * count
-        for rows, cols in itertools.combinations(codes, 2)
-    )
-
-
-def _is_long(M: Any, names: Names) -> bool:
-    if names is not None:
-        if not 3 <= len(names) <= _MOST_COLUMNS:
-            return False
-        if _named_as_ids(names):
-            return True
-        if len(M) < _FEWEST_RECORDS or len(set(names)) < len(names):
-            return False
-        return _hold_ids([np.asarray(M[name]) for name in names])
-    if not isinstance(M, tuple) or len(M) != 3:
-        return False
-    if _named_as_ids(tuple(getattr(column, "name", None) for column in M)):
+def _is_whole(field: np.ndarray) -> bool:
+    """Whether a field holds words, or whole numbers from 0 up with next to no gaps."""
+    if field.dtype.kind != "f":
         return True
-    if not all(hasattr(column, "__len__") and len(column) == len(M[0]) for column in M):
+    known = field[~np.isnan(field)]
+    whole = np.isfinite(known) & (known >= 0) & (known == known.round())
+    return bool(whole.all()) and known.size >= (1 - _STRAY) * field.size
+
+
+def _named_as_ids(names: Any, fields: list[np.ndarray]) -> bool:
+    return any(
+        _ROW_IDS.fullmatch(str(names[row]))
+        and _COLUMN_IDS.fullmatch(str(names[column]))
+        and _is_whole(fields[row])
+        and _is_whole(fields[column])
+        for row, column in itertools.permutations(range(len(names)), 2)
+    )
+
+
+def _counts_from_start(ids: np.ndarray) -> bool:
+    """Whether sorted ids are words, or start at 0 or 1, as few measurements do."""
+    return bool(ids.dtype.kind != "f" or ids[0] <= 1)
+
+
+def _hold_ids(fields: list[np.ndarray]) -> bool:
+    """Whether two of the first three fields behave as ids, and not as measurements."""
+    count = len(fields[0])
+    # A matrix to complete has gaps. A list of its observations has next to none.
+    gaps = sum(int(np.isnan(field).sum()) for field in fields if field.dtype.kind == "f")
+    if gaps > max(1, _STRAY * count):
         return False
-    columns = [np.asarray(column) for column in M]
-    if any(column.ndim != 1 for column in columns):
-        return False
+    distinct = [np.unique(field, return_inverse=True) for field in fields[:3]]
+    recurring = [j for j in range(3) if _is_whole(fields[j]) and 1 < distinct[j][0].size < count]
+    for first, second in itertools.combinations(recurring, 2):
+        (users, rows), (items, columns) = distinct[first], distinct[second]
+        if not gaps and np.unique(rows * count + columns).size >= (1 - _STRAY) * count:
+            return True
+        # With a gap or repeated cells, whole measurements look much the same: ask for more.
+        fewer, more = sorted((users.size, items.size))
+        rated = distinct[3 - first - second][0].size <= _MOST_RATINGS
+        numbered = _counts_from_start(users) and _counts_from_start(items)
+        if more > _LONGEST_SCALE and 2 * fewer <= count and (rated or numbered):
+            return True
+    return False
+
+
+def _as_records(M: Any) -> tuple[Any, Any, int]:
+    """M's fields, if it could be records; their names; and how many records would be telling."""
+    if not isinstance(M, list | tuple):
+        names = tables.column_names(M) or ()
+        return (tables.columns(M) if len(names) in _FIELDS else ()), names, _FEWEST_RECORDS
+    if M and len(M[0]) in _FIELDS and (len(M) not in _FIELDS or hasattr(M[0], "_fields")):
+        return list(zip(*M, strict=True)), getattr(M[0], "_fields", ()), _FEWEST_RECORDS
+    if len(M) not in _FIELDS:
+        return (), (), 0
     # Three rows are rarely written as a tuple of arrays, so these need less evidence.
-    fewest = _FEWEST_RECORDS if isinstance(M[0], list | tuple) else 4
-    return len(columns[0]) >= fewest and _hold_ids(columns)
+    is_telling = isinstance(M, tuple) and len(M) == 3 and not isinstance(M[0], list | tuple)
+    names = tuple(getattr(column, "name", None) for column in M)
+    return M, names, 4 if is_telling else _FEWEST_RECORDS
 
 
-def refuse_long_table(M: Any, names: Names) -> None:
-    """`names` are the column labels of M, if it is a table."""
-    if _is_long(M, names):
+def _is_long(M: Any) -> bool:
+    try:
+        given, names, fewest = _as_records(M)
+        fields = [_field(entries) for entries in given]
+    except (TypeError, ValueError):
+        return False  # not even rectangular, which the checks that follow explain
+    if len({field.size for field in fields}) != 1:
+        return False
+    return _named_as_ids(names, fields) or (fields[0].size >= fewest and _hold_ids(fields))
+
+
+def refuse_long_table(M: Any) -> None:
+    if _is_long(M):
         raise ValueError(
             "M looks like a list of (user, item, rating), but must be the matrix of ratings, with "
             "a row for each user and a column for each item. Pass "

@@ -68,7 +68,7 @@ def check_observed(M: Any, new_rows: bool = False) -> Observed:
     """`new_rows` of a fitted matrix have its columns, and may hold no observation."""
     names = tables.column_names(M)
     if not new_rows:
-        refuse_long_table(M, names)
+        refuse_long_table(M)
     if isinstance(M, np.ma.MaskedArray):
         M = np.where(np.ma.getmaskarray(M), np.nan, checks.real_array(M.filled(0), "M"))
     M = tables.values(M, "M", implied=np.nan)
