@@ -199,9 +199,9 @@ def lasso_batch(
             stop,
         )
         if not valid:
-            if stacked:  # so that an entry is reported where the user has it
-                checks.require_finite(targets, "Y")
-            refuse_values(matrix, targets.T, "Y", "X", names, None if stacked else problems)
+            if stacked:
+                refuse_values(matrix, targets, "Y", "X", names)
+            refuse_values(matrix, targets.T, "Y", "X", names, problems)
         if projection and not stop[0]:
             solutions.report[:, INTERCEPT] = means - coefficients(solutions, p) @ projection.mean
         return solutions

@@ -41,8 +41,8 @@ _NO_STARTS, _NO_ROWS = np.empty(0, np.int64), np.empty(0, np.uint32)
 _NO_ROWS.setflags(write=False)
 _FLOATS_PER_ROW, _FLOATS_PER_COLUMN = 24, 18
 # A coefficient is kept as a value and an index: in the engine's output, which grows by doubling,
-# and again in the result.
-_FLOATS_PER_COEFFICIENT = 6
+# and again in the result. That is up to 6 floats; the rest allows for the engine's own arrays.
+_FLOATS_PER_COEFFICIENT = 8
 _RIDGE_AS_LASSO = 1e-3  # no penalty zeroes a ridge fit, so its grid is that of this l1_ratio
 
 
@@ -169,14 +169,14 @@ def refuse_values(
 ) -> NoReturn:
     """Name the cause, once a kernel has met a value that it cannot use.
 
-    `y` is a vector, or has a column for each problem.
+    `y` is a vector, or has a column for each problem, or a row for each matrix of a stack.
     """
     checks.require_finite_matrix(matrix, name, names)
     checks.require_finite(y, y_name, y_names)
     culprit = f"a column of {name} or {y_name}"
     if (j := _extreme_column(matrix)) is not None:
         culprit = f"column {names[j] if names else j!r} of {name}"
-    elif (j := _extreme_column(y.reshape(len(y), -1))) is not None:
+    elif (j := _extreme_column(y.T if matrix.ndim == 3 else y.reshape(len(y), -1))) is not None:
         culprit = f"column {y_names[j]!r} of {y_name}" if y_names else y_name
     raise ValueError(
         f"{culprit} has values above {LARGEST_VALUE:g} or a spread below {SMALLEST_SPREAD:g}, "
