@@ -102,12 +102,12 @@ def test_a_metric_that_cannot_be_averaged_stops_the_sweep(trial, message):
 @pytest.mark.parametrize("cells", [1, 1000])
 def test_a_million_trials_of_a_vector_need_little_memory(store, cells):
     code = f"""
-import resource, fastsolve as fs
+import fastsolve as fs
 table = fs.sweep(
     lambda rng, count, cell: rng.random((count, 100)), {{"cell": range({cells})}}, 10**6 // {cells},
     block_size=100, keep_samples=False, workers=1, store={str(store)!r},
 )
-peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+peak = open("/proc/self/status").read().split("VmHWM:")[1].split()[0]
 print(table.estimate(cell=0).trials.min(), peak)"""
     trials, kilobytes = map(int, run_python(code).split())
     assert trials == 10**6 // cells and kilobytes < 300_000

@@ -203,17 +203,14 @@ def test_a_pandas_column_of_an_ordered_arrow_dictionary_is_ordered():
 
 
 @each_solver
-def test_rows_counted_from_zero_are_refused_where_the_labels_of_y_contradict_them(solve):
-    counted, y = X.reset_index(drop=True), Y.reset_index(drop=True)
-    for other in (y.sort_values().iloc[:30], y.iloc[1:31]):
-        with pytest.raises(ValueError, match="at other positions"):
-            solve(counted.iloc[:30], other)
+def test_a_frame_wrapped_around_an_array_goes_with_any_other_labels(solve):
+    counted = X.reset_index(drop=True)
     expected = solve(X, TARGET).coef
     dates, pairs = (
         pd.date_range("2020", periods=40),
         pd.MultiIndex.from_product([range(20), [0, 1]]),
     )
-    for index in (dates, pairs, X.index):
+    for index in (dates, pairs, X.index, np.arange(80)[::-2]):
         assert_array_equal(solve(counted, Y.set_axis(index)).coef, expected)
 
 

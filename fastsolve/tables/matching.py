@@ -27,15 +27,9 @@ def _row_fault(value: Any, table: Any, table_name: str) -> str | None:
     counts = pandas.RangeIndex(len(own))
     if own.isin(expected).all() and expected.isin(own).all():
         return f"the row labels of {table_name} in another order"
-    if own.equals(counts):  # wrapped around an array
+    if own.equals(counts) or expected.equals(counts):  # it was wrapped around an array
         return None
-    if not expected.equals(counts):
-        return f"other row labels than {table_name}"
-    # The table may be wrapped around an array too, or be the first rows of a longer one.
-    places = counts.get_indexer(own)
-    if ((places >= 0) & (places != counts)).any():
-        return f"row labels that {table_name} has at other positions"
-    return None
+    return f"other row labels than {table_name}"
 
 
 def require_same_rows(value: Any, name: str, table: Any, table_name: str) -> None:
