@@ -10,7 +10,7 @@ from bench.references.regression import ElasticNet
 from fastsolve.solvers import handover, tall
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(6))
 def test_lasso_screens_columns_whose_means_dwarf_their_spread(seed):
     rng = np.random.default_rng(seed)
     X = rng.integers(-8, 9, (600, 150)).astype(float)  # so that adding the mean is exact

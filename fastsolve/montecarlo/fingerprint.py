@@ -9,6 +9,7 @@ import dis
 import enum
 import functools
 import hashlib
+import inspect
 import numbers
 import random
 import sys
@@ -253,7 +254,9 @@ class Fingerprint:
 
     def _add_library_state(self, value: Any) -> None:
         """A library's object is known by what pickle would save of it, if it can be pickled."""
-        if id(value) in self._states or len(self._open) > _DEEPEST_STATE or _is_singleton(value):
+        if id(value) in self._states or len(self._open) > _DEEPEST_STATE:
+            return
+        if _is_singleton(value) or inspect.isdatadescriptor(value):  # such as a tuple's field
             return
         self._states[id(value)] = value
         if hasattr(type(value), "get_params"):  # an estimator, which fitting does not make another
