@@ -12,9 +12,3 @@ def new_axes(ax: Any, size: tuple[float, float]) -> Any:
     return (
         ax or require("matplotlib.pyplot", "plot").subplots(figsize=size, layout="constrained")[1]
     )
-
-
-def text_legend(ax: Any, handles: list[Any], labels: list[Any], **options: Any) -> None:
-    legend = ax.legend(handles, ["label"] * len(labels), frameon=False, **options)
-    for text, label in zip(legend.get_texts(), labels, strict=True):
-        text.set(text=str(label), **AS_TEXT)

@@ -6,8 +6,9 @@ import numpy as np
 
 from fastsolve import checks
 from fastsolve.extras import require
-from fastsolve.plot.axes import AS_TEXT, NEGATIVE, POSITIVE, new_axes, text_legend
+from fastsolve.plot.axes import AS_TEXT, NEGATIVE, POSITIVE, new_axes
 from fastsolve.plot.layout import graph_layout
+from fastsolve.plot.legend import axes_legend
 from fastsolve.solvers.graph import Graph
 
 _MOST_LABELS = 80
@@ -43,7 +44,8 @@ def graph(result: Graph, *, groups: Any = None, max_edges: int = 1500, ax: Any =
     strengths /= strengths.max(initial=1e-300)
     points, named = graph_layout(nodes.size, ends, strengths), nodes.size <= _MOST_LABELS
 
-    ax, matplotlib = new_axes(ax, (9.5, 7.5)), require("matplotlib", "plot")
+    is_new_figure = ax is None
+    ax, matplotlib = new_axes(ax, (7.3, 7.5)), require("matplotlib", "plot")
     colours = matplotlib.colors.to_rgba_array(np.where(values[kept] > 0, POSITIVE, NEGATIVE))
     colours[:, 3] = 0.2 + 0.6 * strengths
     widths = 0.3 + (3.5 if named else 2.0) * strengths
@@ -79,12 +81,10 @@ def graph(result: Graph, *, groups: Any = None, max_edges: int = 1500, ax: Any =
     keys = [matplotlib.lines.Line2D([], [], color=colour) for colour in (POSITIVE, NEGATIVE)]
     shown = 0 if groups is None else len(distinct)
     labels = [*distinct[:shown], "positive partial correlation", "negative partial correlation"]
-    text_legend(
-        ax, dots[:shown] + keys, labels, loc="upper left", bbox_to_anchor=(1, 1), fontsize=9
-    )
     share = f"the {kept.size} strongest of " if kept.size < values.size else ""
     ax.set_title(f"{p} variables, {share}{values.size} edges")
     ax.set_axis_off()
+    axes_legend(ax, dots[:shown] + keys, labels, is_new_figure=is_new_figure)
     return ax
 
 

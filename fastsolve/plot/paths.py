@@ -5,7 +5,9 @@ from typing import Any
 import numpy as np
 
 from fastsolve import checks
-from fastsolve.plot.axes import POSITIVE, new_axes, text_legend
+from fastsolve.plot.axes import POSITIVE, new_axes
+from fastsolve.plot.legend import axes_legend
+from fastsolve.plot.styles import COLOURS, DASHES
 from fastsolve.solvers.cross_validation import Selection
 from fastsolve.solvers.fits import Path
 
@@ -21,23 +23,26 @@ def _penalty_axis(ax: Any, alphas: Any) -> None:
 
 def path(result: Path, *, labelled: int = 10, ax: Any = None) -> Any:
     """Each coefficient against the penalty, naming the `labelled` that grow largest."""
-    ax, order = new_axes(ax, (7.5, 4.5)), np.argsort(result.alphas)
+    count = checks.integer(labelled, "labelled", 0)
+    order = np.argsort(result.alphas)
+    alphas = result.alphas[order]
     used = np.unique(result.sparse_coefs.indices)
-    coefs, alphas = result.sparse_coefs[:, used].toarray()[order], result.alphas[order]
-    ranked, count = np.argsort(-np.abs(coefs).max(axis=0)), checks.integer(labelled, "labelled", 0)
+    coefs = result.sparse_coefs[:, used].toarray()[order]
+    ranked = np.argsort(-np.abs(coefs).max(axis=0))
+
+    is_new_figure = ax is None
+    ax = new_axes(ax, (6, 4.5))
     ax.plot(alphas, coefs[:, ranked[count:]], color="0.75", linewidth=0.7)
     lines = ax.plot(alphas, coefs[:, ranked[:count]], linewidth=1.5)
-    if lines:
-        names = result.feature_names or range(result.sparse_coefs.shape[1])
-        text_legend(
-            ax,
-            lines,
-            [names[j] for j in used[ranked[:count]]],
-            loc="upper left",
-            bbox_to_anchor=(1, 1),
-        )
+    for index, line in enumerate(lines):
+        lap, colour = divmod(index, len(COLOURS))
+        line.set(color=COLOURS[colour], linestyle=DASHES[lap % len(DASHES)])
     _penalty_axis(ax, alphas)
     ax.set_ylabel("Coefficient")
+    if lines:
+        names = result.feature_names or range(result.sparse_coefs.shape[1])
+        labels = [names[j] for j in used[ranked[:count]]]
+        axes_legend(ax, lines, labels, is_new_figure=is_new_figure)
     return ax
 
 
@@ -62,5 +67,5 @@ def cv_curve(selection: Selection[Any], *, ax: Any = None) -> Any:
         )
     _penalty_axis(ax, alphas)
     ax.set_ylabel("Mean held-out loss" if errors.any() else "Score")
-    ax.legend()
+    axes_legend(ax, *ax.get_legend_handles_labels())
     return ax

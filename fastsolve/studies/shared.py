@@ -11,6 +11,7 @@ from fastsolve import checks
 from fastsolve.extras import require
 from fastsolve.montecarlo.estimate import Estimate
 from fastsolve.montecarlo.table import Table
+from fastsolve.plot.legend import axes_legend
 
 Report = dict[str, dict[str, list[str]]]  # titles, to columns by their headings
 
@@ -56,4 +57,5 @@ def finish(ax: Any, title: str, xlabel: str, ylabel: str, **legend: Any) -> None
             minor_formatter="",
         )
     ax.grid(alpha=0.3)
-    ax.legend(fontsize=9, **legend)
+    # The legend goes outside the axes, where it covers no data, so a study's `loc` is ignored.
+    axes_legend(ax, *ax.get_legend_handles_labels())
