@@ -84,3 +84,12 @@ def test_a_small_figure_grows_as_a_last_resort():
 @pytest.mark.parametrize("name", ["neyman-pearson", "estimator-risk"])
 def test_studies(name):
     assert_clear(studies.run(name, trials=200, workers=1).figure())
+
+
+def test_where_room_is_short_the_axes_are_named_once():
+    ax = plot.curve(
+        sweep([f"$method^$ number {i}" for i in range(10)]), "n", ax=Figure().subplots()
+    )
+    assert_clear(ax.figure)
+    assert ax.get_legend().get_title().get_text() == "kind, side"
+    assert ax.get_legend().get_texts()[1].get_text() == "$method^$ number 0, right"

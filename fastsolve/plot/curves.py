@@ -16,7 +16,7 @@ from fastsolve.plot.measures import Measure, Metric, measures_of
 from fastsolve.plot.panels import label_panels, make_room_for_ticks, new_panels
 from fastsolve.plot.styles import Style, band_opacity, line_styles
 
-_SIZE = (5.5, 4.3)  # inches, without the legend
+_SIZE = (5.5, 4.5)  # inches, without the legend
 _MANY_LINES = 8
 _POINTS_IN_A_PANEL = 24  # side by side, before the panel must be wider
 
@@ -86,7 +86,8 @@ def curve(
         if by:
             figure_legend(first.figure, handles, labels)
         else:
-            axes_legend(first, handles, labels, is_new_figure=ax is None)
+            brief = _brief_labels(lines, measures, curves)
+            axes_legend(first, handles, labels, is_new_figure=ax is None, brief=brief)
     return axes if by else first
 
 
@@ -130,6 +131,18 @@ def _label(line: Key, measures: list[Measure], curves: Curves) -> str:
     for axis, place in zip(curves.line_axes, line[1:], strict=True):
         parts.append(axis.labels[place])
     return ", ".join(parts)
+
+
+def _brief_labels(
+    lines: list[Key], measures: list[Measure], curves: Curves
+) -> tuple[list[str], str]:
+    """Labels without the axes' names, and a title that gives those once."""
+    names = ["metric", *(axis.name for axis in curves.line_axes)]
+    texts = [[measure.label for measure in measures]]
+    texts += [[*axis.texts, "–"] for axis in curves.line_axes]  # a cell may lack the axis
+    shown = range(0 if len(measures) > 1 else 1, len(names))
+    labels = [", ".join(texts[factor][line[factor]] for factor in shown) for line in lines]
+    return labels, ", ".join(names[factor] for factor in shown)
 
 
 def _ylabel(measures: list[Measure]) -> str:

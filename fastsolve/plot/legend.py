@@ -11,7 +11,7 @@ from fastsolve.plot.room import RoomForLegend
 
 _GAP = 4 / 72  # inches, on either side of a legend
 _COLUMN_SPACING = 1.2  # in units of the type's size
-_FAIR_SHARE = 0.42  # of a user's axes: for a legend that needs more, the type shrinks
+_FAIR_SHARE = 0.42  # of a user's axes: for a legend that needs more, its text shrinks
 _LARGEST_SHARE = 0.6  # beyond this the figure grows
 
 
@@ -27,6 +27,7 @@ _SMALLER = (_Type(8, 56), _Type(7, 56), _Type(7, 28), _Type(6, 60), _Type(6, 28)
 class _Entries(NamedTuple):
     handles: Sequence[Any]
     labels: Sequence[Any]
+    title: str = ""
     type: _Type = _USUAL
 
     def legend(self, owner: Any, columns: int, **place: Any) -> Any:
@@ -35,6 +36,8 @@ class _Entries(NamedTuple):
             self.handles,
             ["label"] * len(self.labels),
             ncols=columns,
+            title=self.title and "title",
+            title_fontsize=self.type.size,
             fontsize=self.type.size,
             frameon=False,
             handlelength=3,
@@ -45,6 +48,7 @@ class _Entries(NamedTuple):
         )
         for text, label in zip(legend.get_texts(), self.labels, strict=True):
             text.set(text=wrapped(str(label), self.type.line_length), **AS_TEXT)
+        legend.get_title().set(text=wrapped(self.title, self.type.line_length), **AS_TEXT)
         return legend
 
     def size(self, owner: Any, columns: int) -> tuple[float, float]:
@@ -92,22 +96,31 @@ def figure_legend(figure: Any, handles: Sequence[Any], labels: Sequence[Any]) ->
 
 
 def axes_legend(
-    ax: Any, handles: Sequence[Any], labels: Sequence[Any], *, is_new_figure: bool = False
+    ax: Any,
+    handles: Sequence[Any],
+    labels: Sequence[Any],
+    *,
+    is_new_figure: bool = False,
+    brief: tuple[list[str], str] | None = None,
 ) -> None:
     """A legend beside or below `ax`.
 
-    A new figure grows to hold it. On a user's figure the axes shrink instead, and then the type;
-    the figure grows only if even the smallest type would crowd out the data.
+    A new figure grows to hold it. On a user's figure the axes shrink instead. If that leaves
+    too little, the `brief` labels and their title are used, and then smaller type; the figure
+    grows only if even the smallest type would crowd out the data.
     """
     entries = _Entries(handles, labels)
     if is_new_figure:
-        columns = entries.columns_for_height(ax, 0.86 * ax.figure.get_figheight())
+        columns = entries.columns_for_height(ax, 0.88 * ax.figure.get_figheight())
         _enlarge(ax.figure, entries.size(ax, columns)[0], 0)
         _beside(ax, entries, columns)
         return
     if ax.get_legend() is not None:
         ax.get_legend().remove()
-    while (best := _best_placement(ax, entries)) is None:
+    shorter = _Entries(handles, *brief) if brief else entries
+    forms = [entries, shorter] if brief else [entries]
+    forms += [shorter._replace(type=smaller) for smaller in _SMALLER]
+    while (best := _best_placement(ax, forms)) is None:
         figure = ax.figure.figure  # the whole one, if this is a subfigure
         _enlarge(figure, *(0.25 * figure.get_size_inches()))
     best.place(ax, best.entries, best.columns)
@@ -133,14 +146,14 @@ def _placements(ax: Any, entries: _Entries, width: float, height: float) -> Iter
         yield _Placement(down / height, _below, entries, columns)
 
 
-def _best_placement(ax: Any, entries: _Entries) -> _Placement | None:
-    """The largest type that leaves the data enough room, or else whatever leaves them most."""
+def _best_placement(ax: Any, forms: list[_Entries]) -> _Placement | None:
+    """The first form that leaves the data enough room, or else whatever leaves them most."""
     if _is_laid_out(ax):
         ax.figure.figure.get_layout_engine().execute(ax.figure.figure)
     width, height = ax.get_position(original=True).size * ax.figure.bbox.size / ax.figure.dpi
     found: list[_Placement] = []
-    for smaller in (_USUAL, *_SMALLER):
-        found += _placements(ax, entries._replace(type=smaller), width, height)
+    for entries in forms:
+        found += _placements(ax, entries, width, height)
         if any(one.share <= _FAIR_SHARE for one in found):
             break
     allowed = [one for one in found if one.share <= _LARGEST_SHARE]

@@ -45,8 +45,6 @@ def new_panels(by: list[GridAxis], ax: Any, size: tuple[float, float], stretch: 
         squeeze=False,
         layout="constrained",
     )
-    # Ticks are chosen before the layout is, so the panels start near their final size.
-    axes[0, 0].get_gridspec().update(left=0.6 / figure.get_figwidth(), right=0.99, wspace=0.06)
     if len(by) == 2:
         _title_columns(axes[0], by[1])
         _title_rows(axes[:, -1], by[0])

@@ -82,7 +82,8 @@ def category_ticks(ax: Any, texts: list[str], *, may_skip: bool = False) -> None
     spacing = width / len(ticks)
     angle = 45 if spacing > 1.2 * _LINE else 90
     length = max(16, longest) if spacing > 2.4 * _LINE else 60  # a second line needs room too
-    slant = {"rotation": angle, "rotation_mode": "anchor", "ha": "right", "va": "center"}
+    slant = {"rotation": angle, "rotation_mode": "anchor", "ha": "right"}
+    slant["va"] = "center" if angle == 90 else "top"
     ax.set_xticks(ticks, [wrapped(texts[tick], length) for tick in ticks], **slant, **AS_TEXT)
 
 

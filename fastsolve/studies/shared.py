@@ -51,8 +51,9 @@ def finish(ax: Any, title: str, xlabel: str, ylabel: str, **legend: Any) -> None
     ax.set(title=title, xlabel=xlabel, ylabel=ylabel)
     if ax.get_xscale() == "log":
         ticker = require("matplotlib.ticker", "plot")
+        low, high = ax.get_xlim()
         ax.xaxis.set(
-            major_locator=ticker.LogLocator(subs=(1, 2, 5)),
+            major_locator=ticker.LogLocator(subs=(1, 2, 5) if high < 1000 * low else (1, 3)),
             major_formatter="{x:g}",
             minor_formatter="",
         )
