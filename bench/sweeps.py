@@ -28,6 +28,10 @@ def _compiled(rng: np.random.Generator) -> float:
     return fs.lda_error(400, 800, 800, 2.0, trials=50_000, seed=int(rng.integers(2**62))).mean
 
 
+def _three_metrics(rng: np.random.Generator, a: int) -> dict[str, float]:
+    return {"size": a, "error": np.float64(0.5), "found": True}
+
+
 def _lars_trial(n: int, number: int) -> bool:
     warnings.simplefilter("ignore")
     rng = np.random.default_rng([n, number])
@@ -69,11 +73,12 @@ def main() -> None:
         ]
     )
     print(table(["Sweep", "Baseline", "fastsolve", "Ratio"], rows))
-    overhead = (
-        _seconds(lambda: fs.sweep(lambda rng, a: 0.5, {"a": range(10)}, 20_000, workers=1))
-        / 200_000
-    )
-    print(f"\nThe engine costs {duration(overhead)} a trial.")
+    print()
+    for name, trial in (("one number", lambda rng, a: 0.5), ("a dict of three", _three_metrics)):
+        for workers in (1, 2):
+            call = functools.partial(fs.sweep, trial, {"a": range(10)}, 20_000, workers=workers)
+            cost = workers * min(_seconds(call) for _ in range(3)) / 200_000
+            print(f"Engine cost a trial and worker, {name}, workers={workers}: {duration(cost)}")
 
 
 if __name__ == "__main__":

@@ -1,8 +1,7 @@
 """Named experiments on the sweep engine, and the runner of a user's own study file."""
 
 import os
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from fastsolve.extras import require
 from fastsolve.montecarlo.table import Table
@@ -18,7 +17,7 @@ from fastsolve.studies import (
     time_data,
 )
 from fastsolve.studies.built_in import BuiltInStudy
-from fastsolve.studies.own_file import OwnStudy
+from fastsolve.studies.own_file import OwnChoice, OwnStudy
 
 Study = BuiltInStudy | OwnStudy
 
@@ -41,17 +40,17 @@ STUDIES = {
 }
 
 
-@dataclass(frozen=True, repr=False)
-class Outcome:
+class Outcome(NamedTuple):
     """A finished study. A built-in one prints as simulation beside theory."""
 
-    study: Study
+    name: str
     parameters: Any
     table: Table
 
     @property
-    def name(self) -> str:
-        return self.study.name
+    def study(self) -> Study:
+        is_own = isinstance(self.parameters, OwnChoice)
+        return self.parameters.study if is_own else STUDIES[self.name]
 
     def figure(self) -> Any:
         """A Matplotlib figure."""
@@ -99,4 +98,4 @@ def run(
     table = study.simulate(
         chosen, seed=seed, store=store, workers=workers, executor=executor, progress=progress
     )
-    return Outcome(study, chosen, table)
+    return Outcome(study.name, chosen, table)

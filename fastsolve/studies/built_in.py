@@ -5,7 +5,6 @@ Its module has `Parameters`, each annotated with its meaning; `simulate`, which 
 """
 
 import dataclasses
-import sys
 from types import ModuleType
 from typing import Any
 
@@ -24,11 +23,7 @@ class BuiltInStudy:
             Parameter(field.name, field.default, *field.type.__metadata__)  # type: ignore[union-attr]
             for field in dataclasses.fields(module.Parameters)
         ]
-        self._module_name = module.__name__  # a module cannot be pickled, and an `Outcome` can
-
-    @property
-    def _module(self) -> ModuleType:
-        return sys.modules[self._module_name]
+        self._module = module
 
     def choose(self, changes: dict[str, Any]) -> Any:
         return self._module.Parameters(**changes)

@@ -106,5 +106,4 @@ def draw(p: Parameters, table: Table, figure: Any) -> None:
             f"{tail[0].upper()}{tail[1:]} estimate",
             "Samples, n",
             f"P(error > {p.t:g} deviations)",
-            loc="lower left",
         )

@@ -95,5 +95,4 @@ def draw(p: Parameters, table: Table, figure: Any) -> None:
         f"Nuclear-norm recovery, {p.m}×{p.n} of rank {p.rank}",
         "Measurements",
         "Share recovered",
-        loc="lower right",
     )

@@ -104,13 +104,7 @@ def draw(p: Parameters, table: Table, figure: Any) -> None:
             label="counted",
         )
     tails.set_yscale("log")
-    finish(
-        tails,
-        f"Likelihood-ratio test, γ = {p.gamma:g}, n = {p.n}",
-        "ln T",
-        "Error probability",
-        loc="lower center",
-    )
+    finish(tails, f"Likelihood-ratio test, γ = {p.gamma:g}, n = {p.n}", "ln T", "Error probability")
     trade.plot(*truths, "k", linewidth=1, label="exact: no test lies below")
     trade.plot(*counted, "C2o", markersize=5, label="counted")
     at = logs.index(_map_threshold(p))

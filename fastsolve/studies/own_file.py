@@ -11,7 +11,7 @@ import sys
 import traceback
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -31,6 +31,13 @@ _OPTIONS = {
     "version": (None, "identifies the trial to the store, in place of checking it"),
 }
 _METRICS_DRAWN = 6
+
+
+class OwnChoice(NamedTuple):
+    """A study file, and the arguments of `sweep` that were chosen for it."""
+
+    study: "OwnStudy"
+    arguments: dict[str, Any]
 
 
 class OwnStudy:
@@ -81,8 +88,8 @@ class OwnStudy:
             lines = "".join(traceback.format_exception(type(error), error, frames))
             raise RuntimeError(f"{self.path} raised an error:\n{lines.rstrip()}") from error
 
-    def choose(self, changes: dict[str, Any]) -> dict[str, Any]:
-        """The arguments of `sweep`. A changed axis gets new values, or selects from a list."""
+    def choose(self, changes: dict[str, Any]) -> OwnChoice:
+        """A changed axis gets new values, or selects from a list."""
         axes = {
             name: _axis_values(value, self._axes[name])
             for name, value in changes.items()
@@ -99,10 +106,10 @@ class OwnStudy:
         others = {name: value for name, value in changes.items() if name not in axes}
         chosen = {"grid": grid, "trials": self._names["trials"]} | self._options | others
         chosen["common"] = _axis_values(chosen.get("common") or (), [])
-        return chosen
+        return OwnChoice(self, chosen)
 
-    def simulate(self, chosen: dict[str, Any], **options: Any) -> Table:
-        return sweep(self._names["trial"], **chosen, **options)
+    def simulate(self, chosen: OwnChoice, **options: Any) -> Table:
+        return sweep(self._names["trial"], **chosen.arguments, **options)
 
     def report(self, chosen: Any, table: Table) -> str:
         if "report" not in self._names:

@@ -89,10 +89,4 @@ def draw(p: Parameters, table: Table, figure: Any) -> None:
         middle, color="k", linestyle="--", linewidth=1, label=f"statistical dimension, {middle:.1f}"
     )
     ax.axvline(bound, color="C3", linestyle=":", label=f"2s·ln(d/s) + 7s/5 + 1 = {bound:.1f}")
-    finish(
-        ax,
-        f"Basis pursuit, d = {p.d}, s = {p.s}",
-        "Measurements, n",
-        "Share recovered exactly",
-        loc="upper left",
-    )
+    finish(ax, f"Basis pursuit, d = {p.d}, s = {p.s}", "Measurements, n", "Share recovered exactly")

@@ -47,7 +47,7 @@ def exact(values: Any, form: str = ".4g") -> list[str]:
     return [f"{one:{form}}" if one == one else "-" for one in np.ravel(values)]
 
 
-def finish(ax: Any, title: str, xlabel: str, ylabel: str, **legend: Any) -> None:
+def finish(ax: Any, title: str, xlabel: str, ylabel: str) -> None:
     ax.set(title=title, xlabel=xlabel, ylabel=ylabel)
     if ax.get_xscale() == "log":
         ticker = require("matplotlib.ticker", "plot")
@@ -58,5 +58,4 @@ def finish(ax: Any, title: str, xlabel: str, ylabel: str, **legend: Any) -> None
             minor_formatter="",
         )
     ax.grid(alpha=0.3)
-    # The legend goes outside the axes, where it covers no data, so a study's `loc` is ignored.
     axes_legend(ax, *ax.get_legend_handles_labels())
