@@ -11,6 +11,7 @@ import fastsolve as fs
 from bench.references.completion import shrink
 from fastsolve import compiled
 from fastsolve.kernels.lasso.path import solve_path
+from tests.audit import gram
 from tests.audit.penalties import Ball, Bounds, Net
 from tests.helpers import ROOT, regression, run_python
 from tests.test_completion import gappy
@@ -38,7 +39,18 @@ def test_lasso_on_a_gram_matrix(columns):
     found = numba.njit(lambda G, c: compiled.lasso_gram(G, c, 0.1))(A.T @ A / 30, A.T @ Y / 30)
     fit = fs.lasso(A, Y, 0.1, fit_intercept=False)
     assert_allclose(found.coef, fit.coef, atol=1e-7)
-    assert found.objective + Y @ Y / 60 == pytest.approx(fit.objective)
+    assert found.converged and found.objective + Y @ Y / 60 == pytest.approx(fit.objective)
+
+
+@pytest.mark.parametrize("alpha", [0.0, 1e-10, 0.01])
+@pytest.mark.parametrize("distance", [1e-2, 1e-6, 3e-8])
+def test_lasso_certifies_the_gram_matrix_and_not_its_root(distance, alpha):
+    a, b, noise = np.random.default_rng(0).standard_normal((3, 200))
+    A = np.column_stack([a, a + distance * b])
+    G, c = A.T @ A / 200, A.T @ (a + b + 0.1 * noise) / 200
+    found = compiled.lasso_gram(G, c, alpha, 1.0)
+    gram.verify(found, G, c, alpha, 1.0, [gram.stationary_point(G, c)])
+    assert found.converged == (distance == 1e-2 or alpha == 0.01)
 
 
 def test_the_other_solvers_match_python():

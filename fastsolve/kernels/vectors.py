@@ -48,6 +48,25 @@ def inner(x: Floats, y: Floats) -> float:
 
 
 @jit("inline")
+def _halves(x: float) -> tuple[float, float]:
+    """Two numbers of 26 bits that add up to x (Veltkamp's split)."""
+    stretched = (2.0**27 + 1.0) * x
+    high = stretched - (stretched - x)
+    return high, x - high
+
+
+@jit("step")
+def add_product(partial: tuple[float, float], a: float, b: float) -> tuple[float, float]:
+    """Add a·b to a sum that carries its own rounding error, and so has twice the digits."""
+    (a_high, a_low), (b_high, b_low), product = _halves(a), _halves(b), a * b
+    error = a_high * b_high - product + a_high * b_low + a_low * b_high + a_low * b_low
+    result = partial[0] + product
+    added = result - partial[0]
+    error += (partial[0] - (result - added)) + (product - added)
+    return result, partial[1] + error
+
+
+@jit("inline")
 def length(x: Floats) -> float:
     return math.sqrt(inner(x, x))
 

@@ -5,4 +5,4 @@ Nothing here shares code with the product. A solver joins by adding a module wit
 must notice. docs/testing.md has the commands.
 """
 
-from tests.audit import completion, graphical, proximal, pursuit, regression  # noqa: F401
+from tests.audit import completion, gram, graphical, proximal, pursuit, regression  # noqa: F401
