@@ -17,6 +17,8 @@ from fastsolve.estimators import LassoCV, SoftImputer
 from fastsolve.solvers import tall
 from tests.audit.frame import Report
 from tests.audit.linear_model import LinearModel
+from tests.audit.penalties import Net
+from tests.audit.proximal import descend_from
 from tests.helpers import STORAGES, run_python
 
 FORMS = STORAGES | {"operator": aslinearoperator}
@@ -220,13 +222,56 @@ def test_pursuit_ignores_the_units_of_an_equation(rng, form, factor):
     assert_allclose(compiled.basis_pursuit(A, y).coef, truth, atol=1e-9)
 
 
-def test_pursuit_with_one_huge_entry_and_with_a_row_of_rounding_errors(rng):
+def test_pursuit_with_one_huge_entry_and_with_a_row_of_zeros(rng):
     for _ in range(10):
         A = rng.standard_normal((100, 300))
         A[0, rng.integers(300)] = 1e6
         truth, y = spikes(rng, A)
-        A[1], y[1] = np.sin(np.pi * np.arange(300)), 0
+        A[1], y[1] = 0, 0
         assert_allclose(fs.basis_pursuit(A, y).coef, truth, atol=1e-7)
+
+
+@pytest.mark.parametrize("factor", [1e13, 1e60])
+@pytest.mark.parametrize("form", FORMS)
+def test_pursuit_keeps_equations_that_are_far_shorter_than_the_rest(rng, form, factor):
+    units = np.array([factor, factor, 1])
+    assert_allclose(fs.basis_pursuit(FORMS[form](np.diag(units)), units).coef, 1, rtol=1e-5)
+    A, y = rng.standard_normal((40, 100)), np.r_[rng.standard_normal(39), 0]
+    least = norm(references.basis_pursuit(A, y), 1)
+    for short in (1 / factor, 1e-200):
+        units = np.where(np.arange(40) < 21, 1, short)
+        fit = fs.basis_pursuit(FORMS[form](A * units[:, None]), y * units, max_iter=50_000)
+        assert fit.objective == pytest.approx(least, rel=1e-5)
+
+
+@pytest.mark.parametrize("form", [aslinearoperator, lambda A: A + 0j])
+def test_pursuit_by_products_meets_a_long_equation_in_its_own_units(rng, form):
+    for _ in range(8):
+        A = rng.standard_normal((100, 300))
+        A[0] *= 1e8
+        truth, y = spikes(rng, A)
+        fit = fs.basis_pursuit(form(A), y)
+        assert norm(y - A @ fit.coef) <= 1e-6 * norm(y)
+        assert_allclose(fit.coef, truth, atol=1e-4)
+
+
+def test_pursuit_by_products_certifies_a_point_that_it_finds_at_once():
+    for last in np.linspace(1.1, 1.6, 11):
+        fit = fs.basis_pursuit(aslinearoperator(np.diag([1, 1, last])), [1, 1, last], max_iter=200)
+        assert_allclose(fit.coef, 1, rtol=1e-5)
+
+
+def test_an_operators_rounding_error_is_no_row_and_no_column(rng):
+    A, turn = rng.standard_normal((30, 60)), np.linalg.qr(rng.standard_normal((60, 60)))[0]
+    A[0], A[:, 0] = 0, 0
+    truth, y = spikes(rng, A, 3)
+    left = np.linalg.qr(turn[:30, :30])[0]
+    noisy = aslinearoperator(left) @ aslinearoperator(left.T @ A @ turn) @ aslinearoperator(turn.T)
+    assert 0 < abs((noisy @ truth)[0]) < 1e-14
+    assert_allclose(fs.basis_pursuit(noisy, y).coef, truth, atol=1e-4)
+    y += rng.standard_normal(30)
+    fit = fs.fista(noisy, y)
+    assert fit.objective == pytest.approx(y[0] ** 2 / 60, rel=1e-5) and abs(fit.coef[0]) < 1e-9
 
 
 @pytest.mark.parametrize("seed", [2, 14, 21, 29, 30, 32, 34, 39])
@@ -289,6 +334,62 @@ def test_proximal_ignores_the_units_of_a_column(rng, form, unit, solver):
     assert_allclose(bounded.coef * units, optimize.lsq_linear(A, y, (0, 0.5)).x, atol=1e-5)
     weighted = solver(given, y, fs.L1(0.1, units))
     assert weighted.objective == pytest.approx(solver(A, y, fs.L1(0.1)).objective, rel=2e-6)
+
+
+@pytest.mark.parametrize("units", [[1e13, 1e13, 1], [1e-13, 1, 1], [1e-170, 1, 1]], ids=str)
+def test_proximal_sees_an_operators_shortest_column(rng, units):
+    A = rng.standard_normal((500, 3))
+    y, given = A.sum(axis=1) + 0.1 * rng.standard_normal(500), aslinearoperator(A * units)
+    least = np.linalg.lstsq(A, y)[1][0]
+    fits = [fs.fista(given, y), fs.fista(A * units + 0j, y)]
+    if min(units) == 1:
+        fits.append(fs.fista(given, y, fs.Box(-5, 5)))
+        assert fs.constrained_lasso(given, y, 5).objective == pytest.approx(least, rel=1e-6)
+        model = LinearModel(A * units, y, fit_intercept=False)
+        model.verify(fs.fista(given, y, fs.L1(0.01)), 0.01, 1e-6, Report("", 0))
+    assert_allclose([fit.objective for fit in fits], least / 1000, rtol=1e-6)
+
+
+def least_loss(loss, X, y, alpha):
+    start = np.zeros((X.shape[1], 3) if loss == "multinomial" else X.shape[1])
+    return descend_from(X, y, loss, Net(alpha), start, start[0], True, 3000)
+
+
+@pytest.mark.parametrize("alpha", [0, 0.01])
+@pytest.mark.parametrize("form", FORMS)
+@pytest.mark.parametrize("loss", ["logistic", "squared_hinge", "multinomial"])
+def test_proximal_is_not_moved_by_an_outlier_on_its_own_side(rng, loss, form, alpha):
+    X, cuts = rng.standard_normal((500, 3)), [-1, 1] if loss == "multinomial" else [0]
+    y = np.digitize(X.sum(axis=1) + rng.logistic(size=500), cuts)
+    least = least_loss(loss, X[1:], y[1:], alpha * 500 / 499) * 499 / 500
+    for size in (1e8, 1e13, 1e15, 1e30):
+        X[0, 0], y[0] = size, len(cuts)
+        problem, options = (FORMS[form](X), y, fs.L1(alpha)), {"loss": loss, "fit_intercept": True}
+        assert fs.fista(*problem, **options).objective == pytest.approx(least, rel=1e-6)
+        for max_iter in (10, 60, 100):
+            cut = quietly(fs.fista, *problem, **options, max_iter=max_iter)
+            assert cut.objective - cut.gap <= least * (1 + 1e-12)
+
+
+@pytest.mark.parametrize("size", [1e6, 1e15])
+def test_proximal_is_held_by_an_outlier_on_the_wrong_side(rng, size):
+    X = rng.standard_normal((500, 3))
+    y = 1.0 * (X.sum(axis=1) + rng.logistic(size=500) > 0)
+    X[0, 0], y[0] = size, 0
+    verify(fs.fista(X, y, loss="logistic", fit_intercept=True), X, y, 0, logistic=True)
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_proximal_bounds_the_infimum_when_free_entries_separate_rows(rng, form):
+    X = rng.standard_normal((500, 3))
+    y = 1 * (X.sum(axis=1) + rng.logistic(size=500) > 0)
+    apart = (y == 1) & (X[:, 0] > 1)
+    infimum = least_loss("logistic", X[~apart], y[~apart], 0) * np.mean(~apart)
+    fit = fs.fista(FORMS[form](np.c_[X, apart]), y, loss="logistic", fit_intercept=True)
+    assert fit.objective == pytest.approx(infimum, rel=1e-6)
+    assert fit.objective - fit.gap <= infimum * (1 + 1e-12)
+    fit = fs.fista(FORMS[form](X), X[:, 0] > 0, fs.L1(0.01, [0, 1, 1]), loss="logistic")
+    assert fit.objective <= min(fit.gap, 1e-20)
 
 
 def test_proximal_has_no_gap_for_a_penalty_of_ones_own(rng):

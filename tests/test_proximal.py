@@ -1,3 +1,5 @@
+import functools
+
 import numpy as np
 import pytest
 from hypothesis import given, settings, strategies as st
@@ -202,6 +204,36 @@ def test_hard_inputs(form):
     assert fs.fista(make(A), np.full(100, 0.1), fs.L1(0.1), fit_intercept=True).n_iter == 1
     with pytest.raises(ValueError, match="separable"):
         fs.fista(make(A), y > 0, loss="logistic")
+
+
+def test_a_table_of_coefficients_is_matched_to_the_classes():
+    pd = pytest.importorskip("pandas")
+    A, y = regression(90, 3)
+    frame, labels = pd.DataFrame(A, columns=list("abc")), np.where(y > 0, "low", "high")
+    table = pd.DataFrame({"low": [np.inf, 1, 1], "high": [1, 1, 2]}, index=list("abc"))
+    solve = functools.partial(fs.fista, frame, labels, loss="multinomial")
+    for make in (
+        lambda values: {"penalty": fs.L1(0.01, values)},
+        lambda values: {"penalty": fs.Box(-0.1 / values, 0.1 / values)},
+        lambda values: {"penalty": fs.ElasticNet(0.1), "init": 1 / values, "tol": 0.1},
+    ):
+        by_position = solve(**make(table[["high", "low"]].to_numpy()))
+        assert (solve(**make(table)).coef == by_position.coef).all()
+    with pytest.raises(ValueError, match="lacks 'high'"):
+        solve(fs.L1(0.01, table.rename(columns={"high": "tall"})))
+
+
+@pytest.mark.parametrize("unit", [1, 1j])
+def test_a_missing_value_is_refused_by_its_columns_name(unit):
+    pd = pytest.importorskip("pandas")
+    whole, gappy = np.eye(2) * unit, pd.DataFrame({"a": [1, 2], "b": [1, np.nan]})
+    for call in (
+        lambda: fs.fista(whole, gappy),
+        lambda: fs.fista(gappy, whole),
+        lambda: fs.basis_pursuit(gappy, whole[0]),
+    ):
+        with pytest.raises(ValueError, match="'b'"):
+            call()
 
 
 def test_classifiers_predict_labels():

@@ -82,7 +82,7 @@ def basis_pursuit(
         checks.integer(max_iter, "max_iter"),
     )
     if _needs_products(A, y):
-        operator = Operator(A, checks.is_complex(y))
+        operator = Operator(A, checks.is_complex(y), names)
         layout = Layout(A.shape[1:], operator.dtype)
         l1 = Norm(L1(1.0).for_kernel(layout), lambda g: float(np.abs(layout.view(g)).max()))
         found = minimise_norm(operator, as_floats(y), sigma, l1, tol, max_iter)

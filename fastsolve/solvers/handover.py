@@ -14,7 +14,7 @@ from fastsolve.solvers.regression import NOTHING, Effort, Regression
 from fastsolve.solvers.routes import fit_one
 from fastsolve.solvers.units import Restated
 
-PATIENCE = 2000  # proximal iterations before the engine is called
+HAND_OVER_AFTER = 2000  # proximal iterations before the engine is called
 
 
 def _engine_model(problem: Restated, loss: losses.Loss) -> Model | None:
@@ -45,5 +45,8 @@ def finish_by_engine(problem: Restated, loss: losses.Loss, work: loop.Work) -> N
     coef, scores = fit.coef.copy(), np.empty(y.size)
     forward(problem.operator, coef, 1, scores)
     objective = losses.evaluate(loss, scores, np.empty(y.size)) + prox(problem.penalty, coef, 0.0)
+    if logistic:  # the loop's own bound may rest on an outlier; see `saturation`
+        state["lower"] = state["proven"]
     loop.offer(work, coef, scores, objective)
-    loop.note_bound(work, fit.objective - fit.gap)
+    state["proven"] = max(state["proven"], fit.objective - fit.gap)
+    loop.note_bound(work, state["proven"])

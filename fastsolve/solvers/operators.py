@@ -1,6 +1,7 @@
 """A user's operator, as the kernels see it: a map between flat real vectors."""
 
 import math
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -8,10 +9,11 @@ import numpy as np
 from fastsolve import checks
 from fastsolve.arrays import Floats
 from fastsolve.kernels.linear import adjoint, forward
-from fastsolve.kernels.pursuit.rows import NEGLIGIBLE
+from fastsolve.tables import Names
 
 _VECTORS_HELD = 16
 _PROBES = 4  # random vectors, which give most lengths to within a factor of two
+_SUSPECT = 1e-12  # a length below this share of the longest may be the rounding error of a zero
 BALANCED_ESTIMATES = 300.0  # among a million equal lengths, estimates differ by less than this
 
 
@@ -23,7 +25,7 @@ def as_floats(array: Any) -> Floats:
 class Operator:
     """A checked `LinearOperator`, or a matrix that has to act on complex vectors."""
 
-    def __init__(self, operator: Any, is_complex: bool) -> None:
+    def __init__(self, operator: Any, is_complex: bool, names: Names = None) -> None:
         checks.require_memory(_VECTORS_HELD * sum(operator.shape), "solving for this A")
         self.shape, self.dtype = operator.shape, np.complex128 if is_complex else np.float64
         self.row_scales = self.column_scales = np.empty(0)  # if set, A is rescaled by them
@@ -31,7 +33,7 @@ class Operator:
         if checks.is_operator(operator):
             self._matvec, self._rmatvec = operator.matvec, operator.rmatvec
         else:
-            checks.require_finite_matrix(operator, "A")
+            checks.require_finite_matrix(operator, "A", names)
             self._matvec, self._rmatvec = operator.dot, operator.T.dot
         self._test_adjoint(1e-3 if np.dtype(operator.dtype).char in "efF" else 1e-5)
 
@@ -63,29 +65,54 @@ class Operator:
         self.adjoint(y, 1, out := as_floats(np.empty(self.shape[1], self.dtype)))
         return out
 
-    def _lengths(self, product: Any, size: int, centred: bool) -> Floats:
-        """Each entry of a product with white noise has the length of its row as its deviation."""
+    def _probed(
+        self, product: Any, size: int, centred: bool, weights: Floats | None
+    ) -> Iterator[Any]:
+        """Products with white noise, the same at each call, in which an entry's deviation is the
+        length of its row. `weights` have a mean of 1, and multiply the noise's variance."""
         rng, parts = np.random.default_rng(1), 1 + (self.dtype is np.complex128)
-        squares: Any = 0.0
         for _ in range(_PROBES):
             probe = rng.standard_normal((size, parts))
+            if weights is not None:
+                probe *= np.sqrt(weights)[:, None]
             if centred:
-                probe -= probe.mean(axis=0)
-            squares = squares + np.abs(product(probe.ravel()).view(self.dtype)) ** 2
-        return np.asarray(np.sqrt(squares / (_PROBES * parts)))
+                probe -= probe.mean(axis=0) * (1.0 if weights is None else weights[:, None])
+            yield product(probe.ravel()).view(self.dtype)
+
+    def _lengths(
+        self, product: Any, size: int, centred: bool, weights: Floats | None = None
+    ) -> Floats:
+        """Estimates of the lengths of the rows of `product`; 0 where a row is only rounding."""
+        squares: Any = 0.0
+        for image in self._probed(product, size, centred, weights):
+            squares = squares + np.abs(image) ** 2
+        count = _PROBES * (1 + (self.dtype is np.complex128))
+        lengths: Floats = np.sqrt(squares / count)
+        if lengths.min() > _SUSPECT * lengths.max():
+            return lengths
+        lengths = np.maximum(lengths, np.abs(image) / count)  # a tiny row's squares underflow
+        suspects = np.flatnonzero((lengths > 0) & (lengths <= _SUSPECT * lengths.max()))
+        if suspects.size:
+            # A transform leaves rounding error where a row is zero. Unlike a row in small units,
+            # that error is not linear: it changes when the probe is stretched.
+            stretched = self._probed(lambda v: product(v * math.pi), size, centred, weights)
+            plain, change = self._probed(product, size, centred, weights), 0.0
+            for one, other in zip(plain, stretched, strict=True):
+                change += np.abs(other[suspects] / math.pi - one[suspects])
+            lengths[suspects[change > 0.1 * lengths[suspects]]] = 0.0
+        return lengths
 
     def row_lengths(self) -> Floats:
         """An estimate of each row's norm."""
         return self._lengths(self.times, self.shape[1], False)
 
-    def column_lengths(self, centred: bool) -> Floats:
-        """An estimate of each column's root mean square, about its mean if `centred`."""
-        lengths = self._lengths(self.adjoint_times, self.shape[0], centred)
-        lengths /= math.sqrt(self.shape[0])
-        # A transform leaves rounding error where a column is zero; that is no small unit.
-        typical = np.median(lengths[lengths > 0]) if lengths.any() else 0.0
-        lengths[lengths <= NEGLIGIBLE * typical] = typical
-        return lengths
+    def column_lengths(self, centred: bool, weights: Floats | None = None) -> Floats:
+        """An estimate of each column's root mean square, about its mean if `centred`.
+
+        The rows' `weights` have a mean of 1.
+        """
+        n = self.shape[0]
+        return self._lengths(self.adjoint_times, n, centred, weights) / math.sqrt(n)
 
     def _test_adjoint(self, tolerance: float) -> None:
         """Check ⟨A·u, v⟩ = ⟨u, Aᴴ·v⟩ for a random v, and u near Aᴴ·v; keep what that reveals."""

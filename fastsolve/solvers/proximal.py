@@ -11,17 +11,18 @@ from fastsolve.arrays import Floats
 from fastsolve.kernels.design import SPARSE, Design
 from fastsolve.kernels.linear import forward
 from fastsolve.kernels.proximal import loop, losses
-from fastsolve.kernels.proximal.penalties import ELASTIC, Penalty, group_reach
+from fastsolve.kernels.proximal.penalties import ELASTIC, Penalty
 from fastsolve.kernels.proximal.refine import budget, refine
 from fastsolve.kernels.proximal.shortcut import with_shortcut
 from fastsolve.results import warn_unconverged
 from fastsolve.solvers.fits import Fit
-from fastsolve.solvers.handover import PATIENCE, finish_by_engine
+from fastsolve.solvers.handover import HAND_OVER_AFTER, finish_by_engine
 from fastsolve.solvers.operators import Operator, as_floats
 from fastsolve.solvers.penalties import Layout, convergence_test, kernel_penalty
 from fastsolve.solvers.regression import NOTHING
+from fastsolve.solvers.saturation import Watch
 from fastsolve.solvers.separation import SEPARABLE
-from fastsolve.solvers.units import Restated, restate_matrix, restate_operator
+from fastsolve.solvers.units import Restated, reach_of, restate_matrix, restate_operator
 from fastsolve.tables import Names
 
 _LOSSES = ("squared", "logistic", "squared_hinge", "multinomial")  # in the kernel's order
@@ -42,11 +43,11 @@ class Schedule(NamedTuple):
 
 
 def check_values(value: Any, name: str, dtype: Any) -> Any:
-    if dtype is np.complex128:
+    if dtype is np.complex128 and checks.is_complex(value):
         return checks.complex_array(value, name)
     array = checks.real_array(value, name)
-    checks.require_finite(array, name)
-    return array
+    checks.require_finite(array, name, tables.column_names(value))
+    return array.astype(dtype, copy=False)
 
 
 def _target(y: Any, n: int, kind: int, dtype: Any) -> tuple[Any, Any]:
@@ -75,17 +76,19 @@ def _restate(
 ) -> Restated:
     size = math.prod(layout.shape) * layout.parts
     if checks.is_operator(A) or layout.parts > 1:
-        return restate_operator(Operator(A, layout.parts > 1), penalty, size, centred, rescale)
+        operator = Operator(A, layout.parts > 1, names)
+        return restate_operator(operator, penalty, size, centred, rescale)
     checked = target.copy() if target.ndim == 1 else np.abs(target).max(axis=1)  # for its range
     return restate_matrix(A, checked, names, penalty, size, centred, rescale)
 
 
-def _reach(problem: Restated, width: int) -> Floats:
-    """1 over the root mean square of the columns behind each magnitude that the penalty sees."""
-    reach, penalty = problem.inverse_lengths.repeat(width), problem.penalty
-    if type(penalty) is not Penalty or not penalty.groups.size:
-        return reach
-    return group_reach(penalty.groups, reach)
+def _stepper(problem: Restated, work: loop.Work, width: int, momentum: int) -> tuple[Any, int]:
+    """The matrix as the compiled loop takes it, and the iterations that make a brief call."""
+    design = problem.operator
+    effort = width * design.values.size + 10 * (work.coefs.size + work.scores.size)
+    plain = momentum != loop.RESTARTED or width > 1 or design.layout == SPARSE
+    memory = np.empty(0 if plain else design.values.size // 3)
+    return with_shortcut(design, memory), 1 + int(_WORK_PER_CALL / (effort + 1000))
 
 
 def _iterate(
@@ -95,23 +98,21 @@ def _iterate(
     layout: Layout,
     schedule: Schedule,
     max_iter: int,
-) -> Floats | None:
-    """Run the loop in stretches; return the history if it was asked for."""
-    operator, penalty, state = problem.operator, problem.penalty, work.state[0]
-    width, objectives = math.prod(layout.shape[1:]), []
-    compiled = type(operator) is Design and type(penalty) is Penalty
+) -> tuple[Restated, Floats | None]:
+    """Run the loop in stretches. Return the problem in its final units, and any history."""
+    state, width, objectives = work.state[0], math.prod(layout.shape[1:]), []
+    compiled = type(problem.operator) is Design and type(problem.penalty) is Penalty
     advance: Any = loop.advance if compiled else loop.advance.py_func  # type: ignore[attr-defined]
-    stretch, stepper = max_iter, operator
+    stepper, stretch = problem.operator, max_iter
     if compiled:
-        effort = width * operator.values.size + 10 * (work.coefs.size + work.scores.size)
-        stretch = 1 + int(_WORK_PER_CALL / (effort + 1000))
-        plain = schedule.momentum != loop.RESTARTED or width > 1 or operator.layout == SPARSE
-        stepper = with_shortcut(operator, np.empty(0 if plain else operator.values.size // 3))
+        stepper, stretch = _stepper(problem, work, width, schedule.momentum)
     may_hand_over = schedule.momentum == loop.RESTARTED and schedule.step is None
     each = checks.flag(schedule.history, "history") or schedule.callback is not None
+    watch = None if loss.kind == losses.SQUARED else Watch(loss, work)
     status, done = loop.RUNNING, 0
     while status != loop.CONVERGED and done < max_iter:
-        status = advance(stepper, loss, penalty, work, width, 1 if each else stretch)
+        count = 1 if each else min(stretch, watch.due - done) if watch else stretch
+        status = advance(stepper, loss, problem.penalty, work, width, count)
         done = int(state["iterations"])
         if status == loop.DIVERGED:
             raise ValueError(
@@ -121,21 +122,26 @@ def _iterate(
                 "not convex"
             )
         if status == loop.IN_DOUBT:
-            if may_hand_over and done >= PATIENCE:
+            if may_hand_over and done >= HAND_OVER_AFTER:
                 finish_by_engine(problem, loss, work)
                 may_hand_over = False
-            elif loss.kind == losses.SQUARED and type(penalty) is Penalty:
+            elif loss.kind == losses.SQUARED and type(problem.penalty) is Penalty:
                 # As Python, it lets Ctrl-C in between its products.
                 brief = compiled and budget(done) <= stretch
                 newton: Any = refine if brief else refine.py_func  # type: ignore[attr-defined]
-                newton(operator, loss, penalty, work, width)
+                newton(problem.operator, loss, problem.penalty, work, width)
             status = state["status"]
+        if watch:
+            reviewed, status = watch.review(problem), state["status"]
+            if compiled and reviewed is not problem:
+                stepper, stretch = _stepper(reviewed, work, width, schedule.momentum)
+            problem = reviewed
         if each:
             objectives.append(float(state["objective"]))
         if schedule.callback is not None:
             coef = problem.for_user(layout.view(work.coefs[loop.CURRENT].copy()))
             schedule.callback(coef, objectives[-1])
-    return np.array(objectives) if schedule.history else None
+    return problem, np.array(objectives) if schedule.history else None
 
 
 def _check_init(init: Any, layout: Layout) -> Any:
@@ -174,6 +180,8 @@ def minimise(
     centred = checks.flag(fit_intercept, "fit_intercept")
     dtype = np.complex128 if checks.is_complex(A) or checks.is_complex(y) else np.float64
     target, classes = _target(y, A.shape[0], kind, dtype)
+    if kind == losses.MULTINOMIAL:
+        responses = tuple(classes.tolist())
     layout, width = Layout((A.shape[1], *target.shape[1:]), dtype), target[0].size
     checks.require_memory(16 * width * sum(A.shape), "solving for this A and y")
     if not (schedule.callback is None or callable(schedule.callback)):
@@ -198,8 +206,9 @@ def minimise(
     if init is not None:
         start[:] = as_floats(problem.from_user(init))
         forward(problem.operator, start, width, scores)
-    work = loop.begin(smooth, start, scores, _reach(problem, width * layout.parts), terms)
-    history = _iterate(problem, smooth, work, layout, schedule, terms.max_iter)
+    reach = reach_of(problem.penalty, problem.inverse_lengths.repeat(width * layout.parts))
+    work = loop.begin(smooth, start, scores, reach, terms)
+    problem, history = _iterate(problem, smooth, work, layout, schedule, terms.max_iter)
 
     state, coef = work.state[0], work.coefs[loop.BEST].copy()
     objective = float(state["best"])

@@ -14,11 +14,12 @@ from numpy.linalg import norm
 
 from fastsolve.arrays import Floats
 from fastsolve.kernels.proximal.penalties import prox
-from fastsolve.kernels.pursuit.rows import balancing_scales
+from fastsolve.kernels.pursuit.rows import equation_scales
+from fastsolve.kernels.rounding import RESIDUAL_ROUNDING
 from fastsolve.kernels.vectors import blend
 from fastsolve.solvers.operators import BALANCED_ESTIMATES, Operator, as_floats
 
-_RELAXATION, _ROUNDING = 1.9, 1e-14
+_RELAXATION = 1.9
 _CHECK_EVERY = 5
 
 
@@ -76,10 +77,10 @@ def _stretched(x: Floats, image: Floats, y: Floats, sigma: float) -> float | Non
     """The factor near 1 that puts the residual of x on the bound, if there is one."""
     residual, square = y - image, image @ image
     along = residual @ image / square if square else 0.0
-    room = (sigma * (1 - _ROUNDING) - _ROUNDING * norm(y)) ** 2 - norm(
+    room = (sigma * (1 - RESIDUAL_ROUNDING) - RESIDUAL_ROUNDING * norm(y)) ** 2 - norm(
         residual - along * image
     ) ** 2
-    usable = square and room > 0 and sigma > 2 * _ROUNDING * norm(y)
+    usable = square and room > 0 and sigma > 2 * RESIDUAL_ROUNDING * norm(y)
     return float(1.0 + along - math.sqrt(room / square)) if usable else None
 
 
@@ -163,18 +164,26 @@ class _Iteration:
         return self.x.copy(), self.size, max(float(norm(self.y - self.image)) - self.sigma, 0.0)
 
 
+def _violation_as_given(operator: Operator, y: Floats, image: Floats) -> float:
+    """‖y − Ax‖/‖y‖ in the user's units, from the rescaled y and Ax."""
+    residual, target = (v.view(operator.dtype) / operator.row_scales for v in (y - image, y))
+    return float(norm(residual) / norm(target))
+
+
 def _minimise(
     operator: Operator, y: Floats, sigma: float, objective: Norm, tol: float, max_iter: int
 ) -> Outcome | None:
     """None if no x meets the constraint."""
-    scale, tol = float(norm(y)), max(tol, 100 * _ROUNDING)
+    scale, tol = float(norm(y)), max(tol, 100 * RESIDUAL_ROUNDING)
     if scale <= sigma:
         return Outcome(np.zeros(operator.shape[1] * y.size // operator.shape[0]), 0.0, 0.0, 0, True)
-    slack = max(100 * _ROUNDING * scale - sigma, 0.0) if sigma else tol * scale
+    slack = max(100 * RESIDUAL_ROUNDING * scale - sigma, 0.0) if sigma else tol * scale
     guess, final = _least_squares(operator, y, sigma + slack, max_iter)
     if final and norm(y - operator.times(guess)) > sigma + slack:
         return None
-    state = _Iteration(operator, y, max(sigma - 10 * _ROUNDING * scale, 0.0), objective, guess)
+    state = _Iteration(
+        operator, y, max(sigma - 10 * RESIDUAL_ROUNDING * scale, 0.0), objective, guess
+    )
     best, lower, first, last, repair_at = (
         (guess, objective.of(guess), scale),
         0.0,
@@ -200,7 +209,7 @@ def _minimise(
                 max(lower, reward / force if force else 0.0),
                 state.candidate(),
             )
-            shortfall = max(abs(size - reward) / (size + 1e-300), excess / scale, _ROUNDING)
+            shortfall = max(abs(size - reward) / (size + 1e-300), excess / scale, RESIDUAL_ROUNDING)
             if (
                 sigma
                 and excess > slack
@@ -212,6 +221,8 @@ def _minimise(
                     max(float(norm(y - operator.times(x))) - sigma, 0.0),
                     repair_at / 3,
                 )
+            if operator.row_scales.size:  # the equations have to hold in both sets of units
+                excess = max(excess, scale * _violation_as_given(operator, y, state.image))
             if best[2] > slack or (excess <= slack and size - lower <= abs(best[1] - lower)):
                 best = x, size, excess
             del x
@@ -219,7 +230,9 @@ def _minimise(
                 gap = max(best[1] - lower, 0.0)
                 return Outcome(best[0], best[1], gap, n_iter, True, best[2] / scale)
         if restart:
-            state.restart(max(abs(force - 1.0), _ROUNDING) / shortfall)
+            # Aᴴθ is a subgradient at x if its dual norm is 1, and it is aligned with x.
+            misalignment = abs(1.0 - state.gradient @ state.x / state.size) if state.size else 0.0
+            state.restart(max(abs(force - 1.0), misalignment, RESIDUAL_ROUNDING) / shortfall)
         else:
             state.advance()
         last = length
@@ -233,7 +246,8 @@ def minimise_norm(
     """Solve, with the equations of Ax = y in like units, so that a long row hides no other."""
     scales, target = np.empty(0), y
     if sigma == 0 and not operator.frame_bound:
-        scales = balancing_scales(operator.row_lengths(), BALANCED_ESTIMATES)
+        sizes = np.abs(y.view(operator.dtype))
+        scales = equation_scales(operator.row_lengths(), sizes, BALANCED_ESTIMATES)
     if scales.size:
         target = as_floats(y.view(operator.dtype) * scales)
     operator.row_scales = scales
@@ -242,9 +256,4 @@ def minimise_norm(
     if found is None:
         nearest = _least_squares(operator, y, 0.0, max_iter)[0]
         refuse_bound(sigma, float(norm(y - operator.times(nearest))))
-    if scales.size and y.any():
-        residual = max(found.residual, float(norm(y - operator.times(found.x)) / norm(y)))
-        found = found._replace(residual=residual)
-        if residual > max(tol, 100 * _ROUNDING):
-            return found._replace(gap=math.inf, converged=False)
     return found

@@ -10,11 +10,12 @@ from tests.audit import data
 from tests.audit.data import STORAGES, decades, pick, sometimes
 from tests.audit.frame import SABOTAGES, Sabotage, auditor, route
 from tests.audit.linear_model import COSINE, EPSILON, LinearModel, extended
-from tests.audit.penalties import Ball, Bounds, Groups, Spectrum, loss_and_pull
+from tests.audit.penalties import Ball, Bounds, Groups, Net, Spectrum, loss_and_pull
 from tests.audit.regression import draw, draw_penalty, is_separable
 
 RESTATED = route("restated columns", "fastsolve.solvers.units._transformed")
 REFINED = route("Newton refinement", "fastsolve.solvers.proximal.budget")
+REBALANCED = route("columns without their outliers", "fastsolve.solvers.saturation.rebalanced")
 HANDED_OVER = route("finish by the engine", "fastsolve.solvers.handover.fit_one")
 
 
@@ -73,14 +74,14 @@ def draw_structured_penalty(rng, report, shape, unit):
     return Bounds(lower / unit, upper / unit), bool(np.isinf([lower, upper]).any())
 
 
-def descend_from(A, y, loss, penalty, x, intercept, centred):
+def descend_from(A, y, loss, penalty, x, intercept, centred, steps=300):
     """The least value that plain accelerated steps reach from a point."""
     means = A.mean(axis=0) * centred
     unit = np.abs(A - means).max() or 1.0
     A = np.column_stack([A - means, np.full(len(A), unit * centred)])
     step = len(A) / (2 * np.linalg.norm(A, 2) ** 2 + 1e-300)
     point = last = np.concatenate([x, [(intercept + means @ x) / unit]])
-    for k in range(300):
+    for k in range(steps):
         moved = point + step * (A.T @ loss_and_pull(loss, A @ point, y)[1])
         moved[:-1] = penalty.prox(moved[:-1], step)
         point, last = moved + k / (k + 3) * (moved - last), moved
@@ -160,13 +161,58 @@ def proximal_least_squares(rng, report):
         assert fit.objective <= optimum * (1 + (1e-3 if interface == "operator" else 2e-6))
 
 
+def assert_no_worse_than(fit, attained):
+    """`attained` is the objective at a known point, of a problem that is well conditioned."""
+    assert fit.objective - fit.gap <= attained * (1 + 1e-11), f"{fit}, but {attained} is attained"
+    assert not fit.converged or fit.objective <= attained * (1 + 1e-5), f"{fit}, not {attained}"
+
+
+@auditor(share=1, quick=30)
+def proximal_column_units(rng, report):
+    """Columns up to forty decades apart, on forms whose lengths have to be estimated."""
+    n, p = rng.integers(40, 80), rng.integers(2, 7)
+    plain, units = rng.standard_normal((n, p)), np.ones(p)
+    units[data.some(rng, p)] = decades(rng, -20, 20)
+    y, alpha = plain.sum(axis=1) + rng.standard_normal(n), pick(rng, [0, 0.1])
+    bound = pick(rng, [np.inf, 0.8])
+    penalty = Net(alpha) if alpha else Bounds(-bound, bound)
+    ours = fs.L1(alpha, units) if alpha else fs.Box(-bound / units, bound / units)
+    given = pick(rng, [aslinearoperator, lambda A: A + 0j if alpha else A])(plain * units)
+    fit = report.solve(fs.fista, given, y, ours)
+    report.size = plain.size
+    assert_no_worse_than(fit, descend_from(plain, y, "squared", penalty, np.zeros(p), 0.0, False))
+
+
+@auditor(share=1, quick=30, routes=[REBALANCED])
+def proximal_outliers(rng, report):
+    """Rows so far on their own side that the optimum is that of the other rows."""
+    n, p, count = rng.integers(150, 250), rng.integers(1, 4), rng.integers(1, 4)
+    loss, A = pick(rng, ["logistic", "squared_hinge", "multinomial"]), rng.standard_normal((n, p))
+    cuts = [-1, 1] if loss == "multinomial" else [0]
+    y = np.digitize(1.5 * A.sum(axis=1) + rng.logistic(size=n), cuts)
+    far = rng.permutation(n)[:count]
+    A[far, rng.integers(p, size=count)], y[far] = decades(rng, 4, 30, count), len(cuts)
+    alpha, centred = pick(rng, [0, 0.01]), sometimes(rng, report, "intercept", 0.5)
+    form = pick(rng, [*STORAGES.values(), aslinearoperator])
+    solver, effort = draw_schedule(rng, report)
+    fit = report.solve(
+        solver, form(A), y, fs.L1(alpha), loss=loss, fit_intercept=centred, **effort | {"tol": 1e-6}
+    )
+    report.size, report.kind = A.size, f"fista, outliers, {loss}"
+    value = loss_and_pull(loss, extended(A) @ fit.coef + fit.intercept, y)[0]
+    assert abs(value + Net(alpha).value(fit.coef) - fit.objective) <= 1e-12 * fit.objective
+    share, start = 1 - count / n, 0 * fit.coef
+    rest = np.delete(A, far, axis=0), np.delete(y, far), loss, Net(alpha / share)
+    assert_no_worse_than(fit, share * descend_from(*rest, start, start[0], centred, 1500))
+
+
 _TESTS = "tests/test_audit.py tests/test_certificates.py -k proximal"
 SABOTAGES |= {
     "proximal free entries stay within reach": Sabotage(
         "kernels/proximal/loop.py", "unit, state.test == BOUND", "unit, False", _TESTS
     ),
     "proximal bound forgives the rounding of y": Sabotage(
-        "kernels/proximal/loop.py", "_tangent(work, False)", "_tangent(work, True)", _TESTS
+        "kernels/proximal/loop.py", "last_tangent(work, False)", "last_tangent(work, True)", _TESTS
     ),
     "proximal ball bound ignores the radius": Sabotage(
         "kernels/proximal/penalties.py",
@@ -182,6 +228,12 @@ SABOTAGES |= {
     ),
     "proximal columns are never balanced": Sabotage(
         "solvers/units.py", "if not scales.size:", "if not (scales := scales[:0]).size:", _TESTS
+    ),
+    "proximal measures columns on settled rows too": Sabotage(
+        "solvers/saturation.py", "pull**2", "1 + 0 * pull", _TESTS
+    ),
+    "proximal takes an operator's short columns for rounding": Sabotage(
+        "solvers/operators.py", "change > 0.1 *", "change > -0.1 *", _TESTS
     ),
     "proximal takes the engine's objective as its bound": Sabotage(
         "solvers/handover.py", "fit.objective - fit.gap", "1.001 * fit.objective", _TESTS

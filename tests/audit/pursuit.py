@@ -37,11 +37,11 @@ def draw_matrix(rng, report, n, p):
     return A * decades(rng, -8, 8)
 
 
-def row_units(rng, report, n, chance):
+def row_units(rng, report, n, chance, span=8):
     units = np.ones(n)
     if sometimes(rng, report, "row units", chance):
         chosen = data.some(rng, n)
-        units[chosen] = decades(rng, -8, 8, chosen.size)
+        units[chosen] = decades(rng, -span, span, chosen.size)
     return units
 
 
@@ -71,10 +71,7 @@ def draw_equations(rng, report, most_rows):
     truth = rng.permutation(data.sparse_truth(rng, p, rng.integers(1, n + 1)))
     lengths = np.linalg.norm(A, axis=1)
     balanced = A / np.where(lengths > 0, lengths, 1)[:, None]
-    A *= row_units(rng, report, n, 0.4)[:, None]
-    lengths = np.linalg.norm(A, axis=1)
-    if lengths.any() and lengths[lengths > 0].min() < 1e-11 * np.median(lengths[lengths > 0]):
-        A = balanced  # so short a row is documented to count as rounding error
+    A *= row_units(rng, report, n, 0.4, span=20)[:, None]
     report.size, report.condition = A.size, spread_of(balanced)
     return A, A @ truth, balanced, truth
 
@@ -202,7 +199,7 @@ SABOTAGES |= {
         _CERTIFICATE, "_LOPSIDED = 1e7", "_LOPSIDED = 1e300", _TESTS
     ),
     "pursuit rows are never balanced": Sabotage(
-        "kernels/pursuit/rows.py", "_BALANCED = 32.0", "_BALANCED = 1e300", _TESTS
+        "kernels/pursuit/rows.py", "y, BALANCED)", "y, 1e300)", _TESTS
     ),
     "pursuit simplex always gives up": Sabotage(
         "kernels/pursuit/simplex.py", "range(_MOST_ROUNDS)", "range(0)", _TESTS

@@ -17,7 +17,7 @@ from fastsolve.kernels.lanes import (
 )
 from fastsolve.kernels.lapack import log_determinant
 
-_ROUNDING = 4 * 2.0**-52
+_GAP_ROUNDING = 4 * 2.0**-52  # relative to the total size of its terms
 
 
 class Certificate(NamedTuple):
@@ -82,4 +82,4 @@ def certify(c: Component, snap: bool) -> Certificate:
             magnitude += abs(entry)
     dual_log_det = log_determinant(c.scratch, size, c.stride)
     gap = abs(total(linear) - size - log_det - dual_log_det)
-    return Certificate(total(linear), log_det, dual_log_det, gap, _ROUNDING * total(magnitude))
+    return Certificate(total(linear), log_det, dual_log_det, gap, _GAP_ROUNDING * total(magnitude))

@@ -28,7 +28,7 @@ CONVERGED, UNFINISHED, NO_SOLUTION = range(3)
 
 QUICK_SWEEPS = 40
 _NONE = Certificate(0.0, 0.0, -math.inf, math.inf, 0.0)
-_PATIENCE = 100  # sweeps without progress that count as a stall
+_STALLED_AFTER = 100  # sweeps without progress that count as a stall
 
 
 @jit("step")
@@ -83,7 +83,7 @@ def _ascend_surely(
     copy(c.dual, previous)
     trigger, found = _first_trigger(c, tol), _NONE
     best = value = shifted_log_det(c, c.dual, 0.0)
-    while trigger > 0.0 and sweeps < budget and idle < _PATIENCE and not stop_requested(stop):
+    while trigger > 0.0 and sweeps < budget and idle < _STALLED_AFTER and not stop_requested(stop):
         weight = streak / (streak + 3.0)
         if push(c, previous, weight, value - 1.0) < weight:
             streak = 0.0
@@ -91,7 +91,7 @@ def _ascend_surely(
         last, value = value, shifted_log_det(c, c.dual, 0.0)
         if change == BREAKDOWN or value == -math.inf:
             copy(previous, c.dual)
-            value, streak, idle = last, 0.0, idle + _PATIENCE // 4
+            value, streak, idle = last, 0.0, idle + _STALLED_AFTER // 4
             continue
         streak = streak + 1.0 if value >= last else 0.0
         best, idle = max(best, value), 0 if value > best + 1e-14 * abs(best) else idle + 1

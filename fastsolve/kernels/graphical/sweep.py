@@ -49,7 +49,7 @@ from fastsolve.kernels.vectors import fill
 BREAKDOWN = -1.0
 _NEEDS_ROOM = -2.0
 _NEAR = 0.98  # an entry of W this far towards its bound is a candidate for an edge
-_ROUNDING = 8 * 2.0**-52
+_ENTRY_ROUNDING = 8 * 2.0**-52  # of an entry of W, which is on the scale of a correlation
 
 
 class Pace(NamedTuple):
@@ -177,7 +177,7 @@ def _update_column(
         c.primal[row + k] *= -variance
     size, status = 0.0, _NEEDS_ROOM
     while count <= block.table.shape[1]:
-        tolerance = pace.slack * variance + _ROUNDING * (1.0 + size)
+        tolerance = pace.slack * variance + _ENTRY_ROUNDING * (1.0 + size)
         _gather(c, j, chosen[:count], block)
         if not solve_block(block, count, tolerance, pace.careful, stop):
             status = BREAKDOWN
@@ -186,13 +186,13 @@ def _update_column(
         left = c.dual[row + j]
         for k in chosen[:count]:
             left -= c.primal[row + k] * c.vectors[PRODUCT, k]
-        if left < 0.25 * variance and not pace.careful and variance > _ROUNDING:
+        if left < 0.25 * variance and not pace.careful and variance > _ENTRY_ROUNDING:
             variance = max(left, 0.01 * variance)  # the tolerance was too loose for this column
             continue
-        if not left > _ROUNDING:
+        if not left > _ENTRY_ROUNDING:
             status = BREAKDOWN
             break
-        solved, count = count, _add_violators(c, chosen, count, tolerance + _ROUNDING * size)
+        solved, count = count, _add_violators(c, chosen, count, tolerance + _ENTRY_ROUNDING * size)
         if count == solved:
             return _write_column(c, j, chosen[:count], left, pace.relaxation) / (left * left)
     for k in chosen[:count]:

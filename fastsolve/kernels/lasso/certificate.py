@@ -14,10 +14,10 @@ from typing import NamedTuple
 from fastsolve.arrays import Floats
 from fastsolve.kernels.jit import jit
 from fastsolve.kernels.lanes import LANES, Lanes, largest, load, splat, total, where_positive
+from fastsolve.kernels.rounding import SUM_ROUNDING
 
 # A column whose cosine with θ is below this counts as orthogonal to it.
 ORTHOGONAL = 1e-12
-ROUNDING = 16 * 2.0**-52
 _LARGEST_TRUSTED_GROWTH = 1e6  # huge coefficients must not buy a huge rounding allowance
 _TINY = 1e-300
 
@@ -49,7 +49,7 @@ def pull(gradient: Lanes, positive: bool) -> Lanes:
 @jit("inline")
 def bound(threshold: Lanes, norm: float) -> Lanes:
     """The greatest pull that is within `threshold`, up to rounding, for a residual of this norm."""
-    return max(threshold + ROUNDING * norm, ORTHOGONAL * norm + _TINY)
+    return max(threshold + SUM_ROUNDING * norm, ORTHOGONAL * norm + _TINY)
 
 
 class PenaltyTerms(NamedTuple):
@@ -113,7 +113,7 @@ def measure(
         gap = min(gap, abs(0.5 * (drift + (1.0 - kept) * norm) ** 2 + cost))
 
     growth = min(terms.size, _LARGEST_TRUSTED_GROWTH * goal.target_norm)
-    rounding = ROUNDING * (goal.target_norm + growth)
+    rounding = SUM_ROUNDING * (goal.target_norm + growth)
     allowed = goal.tol * objective + rounding * (norm + rounding) + _TINY
     slack = goal.tol * norm + bound(0.0, norm) + rounding
     return Progress(objective, gap, gap <= allowed, max(gap / allowed, terms.violation / slack))

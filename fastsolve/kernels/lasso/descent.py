@@ -7,7 +7,7 @@ import numpy as np
 from fastsolve.arrays import Ints
 from fastsolve.kernels.jit import jit
 from fastsolve.kernels.lanes import LANES, load, store
-from fastsolve.kernels.lasso.certificate import ROUNDING, Goal, pull
+from fastsolve.kernels.lasso.certificate import Goal, pull
 from fastsolve.kernels.lasso.columns import Columns, column_dot, subtract_column
 from fastsolve.kernels.lasso.working_set import (
     CHOSEN,
@@ -22,6 +22,7 @@ from fastsolve.kernels.lasso.working_set import (
     STEP,
     WorkingSet,
 )
+from fastsolve.kernels.rounding import SUM_ROUNDING
 
 
 @jit("step")
@@ -43,7 +44,7 @@ def _visit(columns: Columns, ws: WorkingSet, goal: Goal, slots: Ints) -> tuple[i
         gradient[slot] = column_dot(columns, slot, residual)
         free = old + gradient[slot]
         force, new = pull(free, goal.positive), 0.0
-        if force > threshold * (1.0 + ROUNDING):
+        if force > threshold * (1.0 + SUM_ROUNDING):
             new = math.copysign(force - threshold, free) * (1.0 / (1.0 + goal.alpha * l2[slot]))
         moves[slot] = (new - old) ** 2
         if new != old:

@@ -4,7 +4,7 @@ import math
 
 from fastsolve.arrays import Floats
 from fastsolve.kernels.jit import jit
-from fastsolve.kernels.lasso.certificate import ROUNDING, Goal
+from fastsolve.kernels.lasso.certificate import Goal
 from fastsolve.kernels.lasso.columns import Columns, combine
 from fastsolve.kernels.lasso.working_set import (
     CHANGE,
@@ -22,6 +22,7 @@ from fastsolve.kernels.lasso.working_set import (
     WorkingSet,
 )
 from fastsolve.kernels.products import add_multiple, dot
+from fastsolve.kernels.rounding import SUM_ROUNDING
 
 
 @jit("inline")
@@ -56,7 +57,7 @@ def take_step(columns: Columns, ws: WorkingSet, goal: Goal) -> bool:
     curvature += combine(columns, moved[:count], amounts, change, ws.indices[OFFSETS])
     # The slope is measured, so an inexact step can do no more harm than rounding.
     slope -= dot(change, 0, residual, columns.length)
-    doubt = ROUNDING * size * math.sqrt(dot(residual, 0, residual, columns.length))
+    doubt = SUM_ROUNDING * size * math.sqrt(dot(residual, 0, residual, columns.length))
     length = 1.0 if slope + doubt >= 0.75 * curvature else slope / curvature
     if not (length > 0.0 and curvature < 1e300):
         return False

@@ -20,7 +20,7 @@ from fastsolve.kernels.lasso.active_set import (
     advance,
     choose_entrants,
 )
-from fastsolve.kernels.lasso.certificate import ROUNDING, Goal, Progress, measure
+from fastsolve.kernels.lasso.certificate import Goal, Progress, measure
 from fastsolve.kernels.lasso.columns import Columns, dots, settle
 from fastsolve.kernels.lasso.conjugate import conjugate_gradients
 from fastsolve.kernels.lasso.costs import largest_factor, sweeps_to_finish
@@ -38,6 +38,7 @@ from fastsolve.kernels.lasso.working_set import (
     SCRATCH,
     WorkingSet,
 )
+from fastsolve.kernels.rounding import SUM_ROUNDING
 from fastsolve.kernels.stop import stop_requested
 from fastsolve.kernels.vectors import copy
 
@@ -45,7 +46,7 @@ FINISHED, STALLED, NEEDS_ROOM, SWITCH = range(4)
 
 _STALE_RIDGE = 1.25  # the factor is rebuilt once its ridge is this many times too strong
 _SLOW = 0.8  # conjugate gradients step in when a sweep moves this much of what the last one did
-_PATIENCE = 30  # iterations without progress that count as a stall
+_STALLED_AFTER = 30  # iterations without progress that count as a stall
 
 # What the last penalties taught about the next, and the state of the solve in hand.
 HISTORY = np.dtype(
@@ -119,7 +120,7 @@ def _review(ws: WorkingSet, history: History, goal: Goal, square: float) -> Prog
     history.idle += 1
     if (
         history.best_objective - progress.objective
-        > ROUNDING * progress.objective + 1e-12 * progress.gap
+        > SUM_ROUNDING * progress.objective + 1e-12 * progress.gap
     ):
         history.best_objective, history.idle = progress.objective, 0
     if progress.shortfall < 0.9 * history.best_shortfall:
@@ -161,7 +162,7 @@ def _descend(
         finish = sweeps_to_finish(
             columns, support, census.rank_bound, factor.size[0], 2.0 * changes, allowance.reuses
         )
-        stalled = history.idle > _PATIENCE
+        stalled = history.idle > _STALLED_AFTER
         if finish <= max(expected, sweeps, remaining) or (stalled and finish < math.inf):
             history.sweeps, history.idle = max(history.sweeps, 3.0 * sweeps), 0
             return SWITCH
@@ -206,7 +207,7 @@ def _finish(
         shortfall = _review(ws, history, goal, square).shortfall
         if (
             shortfall <= 1.0
-            or history.idle > _PATIENCE
+            or history.idle > _STALLED_AFTER
             or history.iterations >= allowance.iterations
         ):
             break
@@ -229,7 +230,7 @@ def _finish(
         trusting, overshoots = trusting and history.idle == 0, overshoots + (outcome == OVERSHOT)
         if overshoots > 2 and not allowance.rebuild:
             return STALLED
-    return STALLED if history.idle > _PATIENCE else FINISHED
+    return STALLED if history.idle > _STALLED_AFTER else FINISHED
 
 
 @jit("inline")
@@ -275,7 +276,7 @@ def solve_restricted(
     if allowance.on_path:
         turnover = history.turnover
         stride = path_stride(history.earlier_alpha, history.alpha, goal.alpha)
-    digits = -math.log10(min(goal.tol, 1.0) + ROUNDING)
+    digits = -math.log10(min(goal.tol, 1.0) + SUM_ROUNDING)
     # Dense columns are usually correlated, which slows descent; along a path the factor is reused.
     per_digit = 1.0 if columns.sparse else 10.0 if allowance.on_path else 3.0
     expected = max(history.sweeps, 1.0 + digits * per_digit)

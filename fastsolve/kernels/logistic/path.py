@@ -13,7 +13,7 @@ from fastsolve.arrays import Floats, StopFlag
 from fastsolve.kernels.design import SPARSE
 from fastsolve.kernels.jit import jit
 from fastsolve.kernels.lanes import LANES
-from fastsolve.kernels.lasso.certificate import ROUNDING, Goal, Progress, penalty_terms
+from fastsolve.kernels.lasso.certificate import Goal, Progress, penalty_terms
 from fastsolve.kernels.lasso.columns import no_columns
 from fastsolve.kernels.lasso.loss import certify, gain_over_zero
 from fastsolve.kernels.lasso.path import follow_path
@@ -41,6 +41,7 @@ from fastsolve.kernels.logistic.model import (
     evaluate,
     set_margins,
 )
+from fastsolve.kernels.rounding import SUM_ROUNDING
 from fastsolve.kernels.vectors import blend, zeros
 
 
@@ -78,7 +79,10 @@ def _certify(
         table[SCRATCH], table[SCRATCH + 1], table[L1], table[L2], goal, norm, outside
     )
     gap = objective = value + terms.value
-    allowed, last = goal.tol * objective + ROUNDING * (objective + norm * min(terms.size, 1e6)), 1.0
+    allowed, last = (
+        goal.tol * objective + SUM_ROUNDING * (objective + norm * min(terms.size, 1e6)),
+        1.0,
+    )
     for kept, cost in terms.choices:
         gap = min(gap, abs(doubt + (1.0 - kept) * value + cost))
         if gap > allowed and 0.0 < kept < 1.0:

@@ -13,11 +13,12 @@ import numpy as np
 from fastsolve.arrays import Floats
 from fastsolve.kernels.jit import jit
 from fastsolve.kernels.lanes import LANES, load_first, splat, total
-from fastsolve.kernels.lasso.certificate import ORTHOGONAL, ROUNDING
+from fastsolve.kernels.lasso.certificate import ORTHOGONAL
 from fastsolve.kernels.linear import forward
-from fastsolve.kernels.proximal.losses import Loss, evaluate
+from fastsolve.kernels.proximal.losses import SQUARED, Loss, evaluate
 from fastsolve.kernels.proximal.penalties import Tangent, lower_bound, prox
 from fastsolve.kernels.proximal.shortcut import gradient, ration
+from fastsolve.kernels.rounding import RESIDUAL_ROUNDING, SUM_ROUNDING
 from fastsolve.kernels.vectors import blend, copy, inner, zeros
 
 NO_MOMENTUM, NESTEROV, RESTARTED = range(3)
@@ -29,11 +30,10 @@ BOUND, STATIONARY, ROUGHLY_STATIONARY = range(3)
 # Rows of `Work.coefs` and of `Work.scores`. A step goes from POINT to TRIAL.
 CURRENT, _PREVIOUS, _POINT, TRIAL = range(4)
 GRADIENT, BEST = 4, 5
-_PULL, _TRIAL_PULL = 4, 5
+PULL, _TRIAL_PULL = 4, 5
 
 _GROWTH = 1.25
-_ROUNDING = 1e-14
-_PATIENCE = 500  # iterations, after which a free choice of steps gets the help of `refine`
+SLOW_AFTER = 500  # iterations, after which a free choice of steps gets the help of `refine`
 
 _STATE = np.dtype(
     [
@@ -47,6 +47,7 @@ _STATE = np.dtype(
         *[(name, "f8") for name in ("tol", "null_loss", "step", "next_step", "inertia", "weight")],
         *[(name, "f8") for name in ("point_loss", "trial_loss", "objective", "best")],
         ("lower", "f8"),  # the best bound so far; if the test has none, the latest estimate
+        ("proven", "f8"),  # for a classifier, a bound that owes nothing to `Work.reach`
     ]
 )
 
@@ -80,7 +81,7 @@ def begin(loss: Loss, init: Floats, image: Floats, reach: Floats, terms: Terms) 
     scores = zeros(6 * image.size)[: 6 * image.size].reshape((6, image.size))
     work = Work(coefs, scores, reach, np.zeros(1, _STATE))
     state, least = work.state[0], math.inf
-    state.null_loss = evaluate(loss, scores[CURRENT], scores[_PULL])
+    state.null_loss = evaluate(loss, scores[CURRENT], scores[PULL])
     for j in range(reach.size):
         least = min(least, reach[j]) if reach[j] > 0.0 else least
         reach[j] *= math.sqrt(2.0 * state.null_loss)
@@ -98,7 +99,7 @@ def _extrapolate(loss: Loss, work: Work) -> None:
     state = work.state[0]
     for rows in (work.coefs, work.scores):
         blend(1.0 + state.inertia, rows[CURRENT], -state.inertia, rows[_PREVIOUS], rows[_POINT])
-    state.point_loss = evaluate(loss, work.scores[_POINT], work.scores[_PULL])
+    state.point_loss = evaluate(loss, work.scores[_POINT], work.scores[PULL])
 
 
 @jit("step")
@@ -129,11 +130,11 @@ def _step_holds(loss: Loss, work: Work) -> bool:
     if not state.search:
         return True
     length = _along_step(work.coefs, TRIAL, _POINT)
-    if not length > _ROUNDING**2 * inner(work.coefs[TRIAL], work.coefs[TRIAL]):
+    if not length > RESIDUAL_ROUNDING**2 * inner(work.coefs[TRIAL], work.coefs[TRIAL]):
         return True
-    bend = _along_step(scores, _PULL, _TRIAL_PULL)
+    bend = _along_step(scores, PULL, _TRIAL_PULL)
     if bend > 1e-8 * state.point_loss:  # the losses themselves still have the digits
-        slope = inner(scores[_PULL], scores[TRIAL]) - inner(scores[_PULL], scores[_POINT])
+        slope = inner(scores[PULL], scores[TRIAL]) - inner(scores[PULL], scores[_POINT])
         bend = min(2.0 * (state.trial_loss - state.point_loss + slope), 2.0 * bend)
     safe = length / bend if bend > 0.0 else math.inf
     if safe < state.step * (1.0 - 1e-9):
@@ -151,25 +152,30 @@ def tangent_at(work: Work, base: float, x: Floats, pull: Floats) -> Tangent:
     unit = math.sqrt(2.0 * state.null_loss * pull.size * inner(pull, pull))  # a cosine of 1
     gradient = work.coefs[GRADIENT]
     return Tangent(
-        base, gradient, x, work.reach, ROUNDING * unit, ORTHOGONAL * unit, state.test == BOUND
+        base, gradient, x, work.reach, SUM_ROUNDING * unit, ORTHOGONAL * unit, state.test == BOUND
     )
 
 
 @jit("allocating")
-def _tangent(work: Work, hopeful: bool) -> Tangent:
+def last_tangent(work: Work, hopeful: bool) -> Tangent:
     """At the point of the last step. A `hopeful` one is forgiven the rounding of the scores too."""
     state, gradient = work.state[0], work.coefs[GRADIENT]
     base = state.point_loss + inner(gradient, work.coefs[_POINT])
     if not hopeful and state.test != ROUGHLY_STATIONARY:
-        return tangent_at(work, base, work.coefs[TRIAL], work.scores[_PULL])
-    noise = _ROUNDING * state.null_loss
+        return tangent_at(work, base, work.coefs[TRIAL], work.scores[PULL])
+    noise = RESIDUAL_ROUNDING * state.null_loss
     return Tangent(base, gradient, work.coefs[TRIAL], work.reach, noise, noise, False)
+
+
+@jit("allocating")
+def _unforgiving(tangent: Tangent) -> Tangent:
+    return Tangent(tangent.base, tangent.gradient, tangent.x, tangent.reach, 0.0, 0.0, True)
 
 
 @jit("step")
 def meets_tolerance(work: Work, objective: float, lower: float) -> bool:
     state = work.state[0]
-    floor = _ROUNDING * math.sqrt(state.null_loss)
+    floor = RESIDUAL_ROUNDING * math.sqrt(state.null_loss)
     rounding = floor * (math.sqrt(abs(objective)) + 100.0 * floor) + 1e-90 * state.null_loss
     return bool(objective - lower <= state.tol * abs(objective) + rounding)
 
@@ -210,7 +216,7 @@ def _accept(work: Work, cost: float, hope: float, whole: bool) -> bool:
         weight = 0.5 + math.sqrt(0.25 + state.weight**2)
         state.inertia, state.weight = (state.weight - 1.0) / weight, weight
     elif state.momentum == RESTARTED:
-        worse = objective > state.objective + _ROUNDING * abs(objective)
+        worse = objective > state.objective + RESIDUAL_ROUNDING * abs(objective)
         state.inertia = 0.0 if worse or _along_step(coefs, TRIAL, CURRENT) < 0.0 else 1.0
     for rows in (coefs, work.scores):
         copy(rows[CURRENT], rows[_PREVIOUS])
@@ -222,7 +228,7 @@ def _accept(work: Work, cost: float, hope: float, whole: bool) -> bool:
         copy(coefs[TRIAL], coefs[BEST])
         state.best = objective
     slow = state.search and state.momentum == RESTARTED
-    slow = slow and state.iterations >= _PATIENCE + 2 * state.next_doubt
+    slow = slow and state.iterations >= SLOW_AFTER + 2 * state.next_doubt
     state.status = RUNNING
     if not whole:
         state.status = _UNCHECKED if stationary or slow else RUNNING
@@ -239,7 +245,7 @@ def advance(operator: Any, loss: Loss, penalty: Any, work: Work, width: int, cou
     for _ in range(min(count, state["max_iter"] - state["iterations"])):
         _extrapolate(loss, work)
         needs_whole = state["status"] == _UNCHECKED or state["iterations"] + 1 == state["max_iter"]
-        whole = gradient(operator, scores[_PULL], width, coefs[GRADIENT], needs_whole)
+        whole = gradient(operator, scores[PULL], width, coefs[GRADIENT], needs_whole)
         while True:
             cost = prox(penalty, coefs[TRIAL], _descend(work))
             if ration(operator, penalty, coefs[_POINT], coefs[TRIAL]):
@@ -247,8 +253,11 @@ def advance(operator: Any, loss: Loss, penalty: Any, work: Work, width: int, cou
             forward(operator, coefs[TRIAL], width, scores[TRIAL])
             if _step_holds(loss, work):
                 break
-        if _accept(work, cost, lower_bound(penalty, _tangent(work, True)), whole):
-            note_bound(work, lower_bound(penalty, _tangent(work, False)))
+        if _accept(work, cost, lower_bound(penalty, last_tangent(work, True)), whole):
+            tangent = last_tangent(work, False)
+            note_bound(work, lower_bound(penalty, tangent))
+            if loss.kind != SQUARED and state["status"] == CONVERGED and state["test"] == BOUND:
+                state["proven"] = max(state["proven"], lower_bound(penalty, _unforgiving(tangent)))
         if state["status"] >= IN_DOUBT:
             break
     return int(state["status"])

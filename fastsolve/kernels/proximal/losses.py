@@ -16,7 +16,12 @@ from fastsolve.kernels.vectors import blend, copy, fill, inner, magnitudes, zero
 
 SQUARED, LOGISTIC, SQUARED_HINGE, MULTINOMIAL = range(4)
 
-# Rows of `Loss.offsets`. The intercept is LEVEL less the mean score.
+# Past this margin a row's gradient, at under 1e-43, is taken as zero. No loss is negative, so a
+# tangent that leaves the row out is still a bound, to within that much.
+_SETTLED = 100.0
+_CENTRE_SLACK = 16.0  # by which the size of the scores' centre may exceed that of the least
+
+# Rows of `Loss.offsets`. The intercept is LEVEL less the scores' CENTRE.
 INTERCEPT, _LEVEL, _CENTRE, _SLOPE, _STEP = range(5)
 
 
@@ -59,6 +64,7 @@ def _margin_loss(loss: Loss, scores: Floats, share: float) -> float:
         margin, weight = sign * load_first(scores, i, rest), share * abs(sign)
         if loss.kind == LOGISTIC:
             value, slope = log_loss(margin)
+            slope = where_positive(_SETTLED - margin, slope, splat(0.0))
             bend = slope * (1.0 - slope)
         else:
             slope = 2.0 * max(1.0 - margin, 0.0)
@@ -79,7 +85,9 @@ def _cross_entropy(loss: Loss, scores: Floats, share: float) -> float:
         top = row[best]
         value += top - inner(row, labels)
         for k in range(0, width, LANES):
-            store_first(row, k, width - k, exp_negative(load_first(row, k, width - k) - top))
+            lag = load_first(row, k, width - k) - top
+            odds = where_positive(lag + _SETTLED, exp_negative(lag), splat(0.0))
+            store_first(row, k, width - k, odds)
         row[best] = 0.0  # kept apart, so that a confident row keeps its digits
         others = magnitudes(row)[0]
         value, scale, row[best] = value + math.log1p(others), 1.0 / (1.0 + others), 1.0
@@ -122,12 +130,45 @@ def _at_level(loss: Loss, scores: Floats, pull: Floats) -> float:
 
 
 @jit("step")
+def _find_centre(loss: Loss, scores: Floats) -> None:
+    """The mean scores, unless an outlier makes them so large that the rest would lose digits."""
+    centres = loss.offsets[_CENTRE]
+    _column_means(scores, centres)
+    for k in range(loss.width):
+        if loss.kind != SQUARED and abs(centres[k]) > _CENTRE_SLACK:
+            size = abs(centres[k])
+            for at in range(k, scores.size, loss.width):
+                size = min(size, abs(scores[at]) + _CENTRE_SLACK)
+            centres[k] = math.copysign(size, centres[k])
+
+
+@jit("step")
+def _cancel_means(loss: Loss, means: Floats, pull: Floats) -> None:
+    """Take their `means`, which are rounding error, from the columns of `pull`.
+
+    The columns of A would multiply them by their own means. A classifier's rows each give up a
+    share in proportion to their size, since an outlier would magnify an equal share.
+    """
+    for k in range(loss.width):
+        if loss.kind == SQUARED:
+            for at in range(k, pull.size, loss.width):
+                pull[at] -= means[k]
+            continue
+        size = 0.0
+        for at in range(k, pull.size, loss.width):
+            size += abs(pull[at])
+        share = means[k] * (pull.size // loss.width) / size if size > 0.0 else 0.0
+        for at in range(k, pull.size, loss.width):
+            pull[at] -= share * abs(pull[at])
+
+
+@jit("step")
 def evaluate(loss: Loss, scores: Floats, pull: Floats) -> float:
     """The loss at its best intercept. `pull` becomes minus its gradient."""
     if not loss.fit_intercept:
         return _at_level(loss, scores, pull)
     level, slope, step = loss.offsets[_LEVEL], loss.offsets[_SLOPE], loss.offsets[_STEP]
-    _column_means(scores, loss.offsets[_CENTRE])
+    _find_centre(loss, scores)
     value, radius, width, n = (
         _at_level(loss, scores, pull),
         1.0,
@@ -150,7 +191,5 @@ def evaluate(loss: Loss, scores: Floats, pull: Floats) -> float:
         else:
             blend(1.0, level, -1.0, step, level)
             value, radius = _at_level(loss, scores, pull), 0.25 * magnitudes(step)[1]
-    for k in range(width):  # a rounding error here would be multiplied by the columns' means
-        for at in range(k, pull.size, width):
-            pull[at] -= slope[k]
+    _cancel_means(loss, slope, pull)
     return value

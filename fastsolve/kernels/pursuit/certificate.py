@@ -22,12 +22,12 @@ from fastsolve.kernels.lasso.problem import INVERSE_NORM, Problem
 from fastsolve.kernels.lasso.solutions import GAP, OBJECTIVE
 from fastsolve.kernels.linear import adjoint, forward
 from fastsolve.kernels.pursuit.rows import count_above, row_lengths
+from fastsolve.kernels.rounding import RESIDUAL_ROUNDING
 from fastsolve.kernels.vectors import blend, inner, length, magnitudes
 
 RESIDUAL_BOUND, L1_BOUND = range(2)
 SIMPLEX_PIVOTS, MULTIPLIER_ROUNDS = range(2)
 
-ROUNDING = 1e-14
 EXACT = 1e-10  # a relative gap or a cosine this small counts as an exact finish
 _PRODUCT_ROUNDING = 8 * 2.0**-52  # of a dot product, relative to the lengths of its vectors
 _LOPSIDED = 1e7  # rows this much longer than the rest make every column look orthogonal
@@ -111,11 +111,11 @@ def scored(task: Task, x: Floats, alpha: float, misfit: float, lower: float) -> 
     level, scale = task.constraint.level, length(task.y)
     if task.constraint.kind == L1_BOUND:
         objective, lower = misfit * misfit, max(lower, 0.0)
-        rounding = ROUNDING * min(_extent(task, x), 100.0 * scale)
+        rounding = RESIDUAL_ROUNDING * min(_extent(task, x), 100.0 * scale)
         error = max(objective - lower - rounding * (misfit + rounding), 0.0) / (objective + 1e-300)
         return Candidate(x, alpha, objective, lower, misfit, 0.0, error, False)
     size = magnitudes(x)[0]
-    violation = max(misfit - max(level, ROUNDING * scale), 0.0) / scale
+    violation = max(misfit - max(level, RESIDUAL_ROUNDING * scale), 0.0) / scale
     # Only an equality has a tolerance.
     infeasibility = 1.0 + violation if level > 0.0 and violation > 0.0 else violation
     # A point well below the bound owes that to its misfit, and is no nearer to the optimum.
@@ -159,7 +159,7 @@ def certify(task: Task, x: Floats, alpha: float, slope: Floats) -> Candidate:
     find_residual(problem.design, task.y, x, residual)
     adjoint(problem.design, residual, 1, gradient)
     misfit, force = length(residual), magnitudes(gradient)[1]
-    noise = ROUNDING * length(task.y)
+    noise = RESIDUAL_ROUNDING * length(task.y)
     least_squares = _largest_force(problem, gradient, noise + EXACT * misfit) == 0.0
     if constraint.kind == L1_BOUND:
         lower = misfit * misfit - 2.0 * (constraint.level * force - inner(gradient, x))

@@ -7,11 +7,18 @@ import numpy as np
 from fastsolve.arrays import Floats
 from fastsolve.kernels.design import ROW_MAJOR, SPARSE, Design, read_only
 from fastsolve.kernels.jit import jit
-from fastsolve.kernels.vectors import copy, inner, magnitudes
+from fastsolve.kernels.lasso.problem import LARGEST_VALUE
+from fastsolve.kernels.vectors import inner, magnitudes
 
-# A row this much shorter than the median is the rounding error of a zero row, like sin(kπ).
-NEGLIGIBLE = 1e-12
-_BALANCED = 32.0  # rows whose lengths are within this factor are solved as they are
+BALANCED = 32.0  # rows or columns whose lengths are within this factor are solved as they are
+_UNDERFLOWING = 1e-140  # a shorter row may have lost the squares of its entries
+
+
+@jit("inline")
+def _row_of(design: Design, entry: int) -> int:
+    if design.layout == SPARSE:
+        return int(design.rows[entry])
+    return entry // design.n_columns if design.layout == ROW_MAJOR else entry % design.n_rows
 
 
 @jit("allocating")
@@ -30,9 +37,14 @@ def row_lengths(design: Design) -> Floats:
             column = design.values[j * n : (j + 1) * n]
             for i in range(n):
                 squares[i] += column[i] * column[i]
+    lengths = squares
     for i in range(n):
-        squares[i] = math.sqrt(squares[i])
-    return squares
+        lengths[i] = math.sqrt(squares[i])
+    if count_above(lengths, _UNDERFLOWING) < n:  # no row is shorter than its greatest entry
+        for e in range(design.values.size):
+            i = _row_of(design, e)
+            lengths[i] = max(lengths[i], abs(design.values[e]))
+    return lengths
 
 
 @jit("step")
@@ -49,38 +61,53 @@ def is_balanced(lengths: Floats, factor: float) -> bool:
     return count_above(lengths, magnitudes(lengths)[1] / factor) == lengths.size
 
 
-@jit("entry")
-def balancing_scales(lengths: Floats, balanced: float) -> Floats:
-    """Powers of two that bring `lengths` near their median; none if all are `balanced` already."""
-    longest, count = magnitudes(lengths)[1], count_above(lengths, 0.0)
-    if count_above(lengths, longest / balanced) == count:
-        return lengths[:0]
-    median = longest
+@jit("step")
+def _rough_median(lengths: Floats) -> float:
+    """The median of the positive `lengths`, to within a factor of two.
+
+    It halves the longest until most lie above, which needs no sort and so compiles quickly.
+    """
+    median, count = magnitudes(lengths)[1], count_above(lengths, 0.0)
     while 2 * count_above(lengths, median) <= count:
         median /= 2.0
-    if count_above(lengths, longest / balanced) == count_above(lengths, NEGLIGIBLE * median):
+    return float(median)
+
+
+@jit("entry")
+def balancing_scales(lengths: Floats, balanced: float) -> Floats:
+    """Powers of two that bring `lengths` near their median; none if all are `balanced` already.
+
+    A length of zero keeps a scale of 1. Any other counts, however short.
+    """
+    if count_above(lengths, magnitudes(lengths)[1] / balanced) == count_above(lengths, 0.0):
         return lengths[:0]
-    scales = np.empty(lengths.size)
+    median, scales = _rough_median(lengths), np.empty(lengths.size)
     for i in range(lengths.size):
-        counted = lengths[i] > NEGLIGIBLE * median
-        scales[i] = 2.0 ** float(round(math.log2(median / lengths[i]))) if counted else 1.0
+        ratio = min(max(median / lengths[i], 1e-300), 1e300) if lengths[i] > 0.0 else 1.0
+        scales[i] = 2.0 ** float(round(math.log2(ratio)))
+    return scales
+
+
+@jit("entry")
+def equation_scales(lengths: Floats, y: Floats, balanced: float) -> Floats:
+    """`balancing_scales` for the rows of Ax = y, as far as they keep the real `y` in range."""
+    scales = balancing_scales(lengths, balanced)
+    for i in range(scales.size):
+        if scales[i] * abs(y[i]) > LARGEST_VALUE:
+            scales[i] = LARGEST_VALUE / abs(y[i])
     return scales
 
 
 @jit("allocating")
 def with_balanced_rows(design: Design, y: Floats) -> tuple[Design, Floats, bool]:
     """The same equations with rows of like length, and whether any had to be rescaled."""
-    scales = balancing_scales(row_lengths(design), _BALANCED)
+    scales = equation_scales(row_lengths(design), y, BALANCED)
     if scales.size == 0:
         return design, y, False
     n, p = design.n_rows, design.n_columns
     values, target = np.empty(design.values.size), np.empty(n)
-    copy(design.values, values)
     for e in range(values.size):
-        if design.layout == SPARSE:
-            values[e] *= scales[design.rows[e]]
-        else:
-            values[e] *= scales[e // p if design.layout == ROW_MAJOR else e % n]
+        values[e] = design.values[e] * scales[_row_of(design, e)]
     for i in range(n):
         target[i] = scales[i] * y[i]
     return Design(design.layout, n, p, read_only(values), design.starts, design.rows), target, True

@@ -18,7 +18,6 @@ from fastsolve.kernels.linear import adjoint
 from fastsolve.kernels.pursuit.certificate import (
     EXACT,
     L1_BOUND,
-    ROUNDING,
     SIMPLEX_PIVOTS,
     Candidate,
     Task,
@@ -27,6 +26,7 @@ from fastsolve.kernels.pursuit.certificate import (
     find_residual,
 )
 from fastsolve.kernels.pursuit.simplex import MOST_ROWS, solve_simplex
+from fastsolve.kernels.rounding import RESIDUAL_ROUNDING
 from fastsolve.kernels.stop import stop_requested
 from fastsolve.kernels.vectors import blend, inner, length, magnitudes, zeros
 
@@ -62,7 +62,7 @@ def _vertex(task: Task, coef: Floats) -> tuple[Candidate, int]:
     for j in range(p):
         ranks[j] = abs(ranks[j]) * (2.0 if coef[j] != 0.0 else 1.0) + 1e-300
     pivots = solve_simplex(design, task.y, ranks, x, dual, task.max_iter, task.stop)
-    _drop_below(task.problem, 100.0 * ROUNDING * length(task.y), x)
+    _drop_below(task.problem, 100.0 * RESIDUAL_ROUNDING * length(task.y), x)
     return certify(task, x, 0.0, dual), pivots
 
 
@@ -70,7 +70,7 @@ def _vertex(task: Task, coef: Floats) -> tuple[Candidate, int]:
 def _candidate(task: Task, alphas: Floats, pair: Solutions) -> Candidate:
     """The point of the pair's piece that meets the constraint, or comes nearest."""
     problem, y, constraint = task.problem, task.y, task.constraint
-    p, width, noise = problem.design.n_columns, alphas[0] - alphas[1], ROUNDING * length(y)
+    p, width, noise = problem.design.n_columns, alphas[0] - alphas[1], RESIDUAL_ROUNDING * length(y)
     x, way, residual, slope = np.zeros(p), np.zeros(p), np.empty(y.size), np.empty(y.size)
     expand(pair, 0, way)
     expand(pair, 1, x)
@@ -104,7 +104,7 @@ def penalty_range(problem: Problem, y: Floats) -> tuple[float, float]:
             top, shortest = max(top, abs(problem.table[CORRELATION, j]) * norm), min(shortest, norm)
     if top == 0.0:
         return 1.0, 1.0
-    return min(ROUNDING * shortest * math.sqrt(inner(y, y) / y.size), 1e-3 * top), top
+    return min(RESIDUAL_ROUNDING * shortest * math.sqrt(inner(y, y) / y.size), 1e-3 * top), top
 
 
 @jit("allocating")
