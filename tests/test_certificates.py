@@ -261,6 +261,12 @@ def test_pursuit_by_products_certifies_a_point_that_it_finds_at_once():
         assert_allclose(fit.coef, 1, rtol=1e-5)
 
 
+def test_pursuit_by_products_does_not_call_a_tiny_system_infeasible(rng):
+    A = 1e-20 * rng.standard_normal((30, 60))
+    truth, y = spikes(rng, A, 3)
+    assert_allclose(fs.basis_pursuit(aslinearoperator(A), y).coef, truth, atol=1e-4)
+
+
 def test_an_operators_rounding_error_is_no_row_and_no_column(rng):
     A, turn = rng.standard_normal((30, 60)), np.linalg.qr(rng.standard_normal((60, 60)))[0]
     A[0], A[:, 0] = 0, 0

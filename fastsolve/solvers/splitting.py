@@ -59,10 +59,13 @@ def _least_squares(
 
     shape = y.size, operator.shape[1] * y.size // operator.shape[0]
     real = linalg.LinearOperator(shape, operator.times, operator.adjoint_times, dtype=float)
+    # LSQR's tests hold an absolute epsilon, so it is given an A and a y of about unit size.
+    size = float(norm(y))
+    gain = float(norm(operator.adjoint_times(y / size))) or 1.0
     x, reason, *_ = linalg.lsqr(
-        real, y, atol=1e-15, btol=goal / norm(y), conlim=0, iter_lim=max_iter
+        real / gain, y / size, atol=1e-15, btol=goal / size, conlim=0, iter_lim=max_iter
     )
-    return x, reason in (0, 2, 5)
+    return x * (size / gain), reason in (0, 2, 5)
 
 
 def _squared_norm(operator: Operator, x: Floats) -> float:

@@ -73,6 +73,8 @@ def draw_equations(rng, report, most_rows):
     balanced = A / np.where(lengths > 0, lengths, 1)[:, None]
     A *= row_units(rng, report, n, 0.4, span=20)[:, None]
     report.size, report.condition = A.size, spread_of(balanced)
+    if EPSILON * np.linalg.norm(A) * length(truth) > 1e-3 * length(A @ truth) > 0:
+        report.condition = np.inf  # the rounding of one long row can exceed tol·‖y‖
     return A, A @ truth, balanced, truth
 
 
