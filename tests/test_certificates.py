@@ -222,12 +222,12 @@ def test_pursuit_ignores_the_units_of_an_equation(rng, form, factor):
     assert_allclose(compiled.basis_pursuit(A, y).coef, truth, atol=1e-9)
 
 
-def test_pursuit_with_one_huge_entry_and_with_a_row_of_zeros(rng):
+def test_pursuit_with_one_huge_entry_and_with_a_row_of_rounding_errors(rng):
     for _ in range(10):
         A = rng.standard_normal((100, 300))
         A[0, rng.integers(300)] = 1e6
         truth, y = spikes(rng, A)
-        A[1], y[1] = 0, 0
+        A[1], y[1] = np.sin(np.pi * np.arange(300)), 0
         assert_allclose(fs.basis_pursuit(A, y).coef, truth, atol=1e-7)
 
 

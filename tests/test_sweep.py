@@ -14,6 +14,7 @@ from sklearn.linear_model import Lasso
 
 import fastsolve as fs
 from fastsolve.montecarlo import schedule
+from fastsolve.montecarlo.generators import generators
 
 GRID = {"mean": [0, 2.5], "kind": ["a", "b"]}
 sweep = functools.partial(fs.sweep, seed=1, workers=1)
@@ -252,3 +253,20 @@ def test_progress_shows_only_when_asked(capsys):
     assert capsys.readouterr() == ("", "")
     sweep(normal, GRID, 50, progress=True)
     assert "100%" in capsys.readouterr().err
+
+
+@given(st.binary(min_size=16, max_size=16), st.integers(0, 10**12), st.integers(1, 600))
+@settings(max_examples=20)
+def test_generators_seeded_in_batches_are_numpys_own(stream, start, count):
+    made = list(generators(stream, start, start + count))
+    assert len(made) == count
+    for place in {0, count - 1}:
+        entropy = np.frombuffer(stream + (start + place).to_bytes(8, "little"), "<u4")
+        ours, theirs = made[place], np.random.default_rng(entropy)
+        assert ours.bit_generator.state == theirs.bit_generator.state
+        for _ in range(2):
+            assert ours.spawn(2)[1].random() == theirs.spawn(2)[1].random()
+        copy = pickle.loads(pickle.dumps(ours))
+        assert copy.spawn(1)[0].random() == theirs.spawn(1)[0].random()
+        assert_array_equal(copy.bit_generator.seed_seq.entropy, entropy)
+        assert stats.qmc.Halton(1, rng=ours).random(2).shape == (2, 1)

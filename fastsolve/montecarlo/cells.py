@@ -112,9 +112,3 @@ class Seeding(NamedTuple):
     def stream(self, cell: Cell) -> bytes:
         own = {name: value for name, value in cell.items() if name not in self.common}
         return hashlib.sha256(f"{self.seed}:{key_of(own)}".encode()).digest()[:16]
-
-
-def generator(stream: bytes, number: int) -> np.random.Generator:
-    """The generator of one call of the trial function."""
-    entropy = np.frombuffer(stream + number.to_bytes(8, "little"), "<u4")
-    return np.random.Generator(np.random.PCG64(np.random.SeedSequence(entropy)))

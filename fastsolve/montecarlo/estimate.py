@@ -131,7 +131,7 @@ def mean_estimate(summary: Summary, samples: Floats | None, streams: Streams) ->
     trials, mean, stderr = summary.trials, summary.mean, summary.stderr
     margin = intervals.student_margin(stderr, trials - 1)
     interval = mean - margin, mean + margin
-    if np.any(summary.is_rate):
+    if np.count_nonzero(summary.is_rate):
         is_rate = summary.is_rate & (trials > 0)
         interval = _either(is_rate, intervals.clopper_pearson(mean * is_rate, trials), interval)
     return Estimate(np.where(trials > 0, mean, np.nan), stderr, interval, trials, samples, streams)

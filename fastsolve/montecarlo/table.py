@@ -12,8 +12,9 @@ from fastsolve import checks
 from fastsolve.extras import require
 from fastsolve.montecarlo import export
 from fastsolve.montecarlo.cell_result import CellResult
-from fastsolve.montecarlo.cells import Cell, Seeding, axes_of, generator, key_of
+from fastsolve.montecarlo.cells import Cell, Seeding, axes_of, key_of
 from fastsolve.montecarlo.estimate import Estimate
+from fastsolve.montecarlo.generators import generator
 from fastsolve.montecarlo.performance import Performance, measure
 from fastsolve.montecarlo.store import Store
 from fastsolve.montecarlo.tally import Totals

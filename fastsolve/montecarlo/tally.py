@@ -44,7 +44,7 @@ class Totals:
         return {
             name: mean_estimate(summary, samples.get(name), streams)
             for name, summary in self.summaries.items()
-            if np.any(summary.trials)
+            if np.count_nonzero(summary.trials)
         }
 
 

@@ -8,7 +8,7 @@ from collections.abc import Callable
 import numpy as np
 
 from fastsolve.montecarlo import metrics
-from fastsolve.montecarlo.cells import generator
+from fastsolve.montecarlo.generators import generator, generators
 from fastsolve.montecarlo.job import Job
 from fastsolve.montecarlo.runs import Fault, Run, Warned, joined
 from fastsolve.montecarlo.tasks import Report, Span, Task
@@ -73,10 +73,10 @@ class _TaskRunner:
         rows: list[metrics.Row] = []
         faults = []
         warnings: dict[str, Warned] = {}
-        for number in range(span.start, span.stop):
+        for number, rng in enumerate(generators(span.stream, span.start, span.stop), span.start):
             self._begin_call()
             try:
-                row, width = metrics.trial_row(self._trial(generator(span.stream, number), **cell))
+                row, width = metrics.trial_row(self._trial(rng, **cell))
             except (Exception, SystemExit) as error:
                 faults.append(self._fault(error, number, 1))
                 row, width = {}, 0

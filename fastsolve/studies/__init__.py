@@ -5,37 +5,23 @@ from typing import Any, NamedTuple
 
 from fastsolve.extras import require
 from fastsolve.montecarlo.table import Table
-from fastsolve.studies import (
-    classifiers,
-    estimator_risk,
-    graph_recovery,
-    image,
-    lda,
-    low_rank,
-    neyman_pearson,
-    phase_transition,
-    time_data,
-)
 from fastsolve.studies.built_in import BuiltInStudy
 from fastsolve.studies.own_file import OwnChoice, OwnStudy
 
 Study = BuiltInStudy | OwnStudy
 
 STUDIES = {
-    study.name: study
-    for study in map(
-        BuiltInStudy,
-        (
-            lda,
-            neyman_pearson,
-            phase_transition,
-            image,
-            graph_recovery,
-            low_rank,
-            estimator_risk,
-            time_data,
-            classifiers,
-        ),
+    name: BuiltInStudy(name)
+    for name in (
+        "lda",
+        "neyman-pearson",
+        "phase-transition",
+        "image",
+        "graph-recovery",
+        "low-rank",
+        "estimator-risk",
+        "time-data",
+        "classifiers",
     )
 }
 

@@ -5,6 +5,7 @@ Its module has `Parameters`, each annotated with its meaning; `simulate`, which 
 """
 
 import dataclasses
+import importlib
 from types import ModuleType
 from typing import Any
 
@@ -16,14 +17,24 @@ from fastsolve.studies.parameter import Parameter
 class BuiltInStudy:
     seed = None
 
-    def __init__(self, module: ModuleType) -> None:
-        self.name = module.__name__.rpartition(".")[2].replace("_", "-")
-        self.description = module.__doc__
-        self.parameters = [
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+    @property
+    def _module(self) -> ModuleType:
+        """Loaded on first use, so that one study does not wait for the solvers of another."""
+        return importlib.import_module(f"fastsolve.studies.{self.name.replace('-', '_')}")
+
+    @property
+    def description(self) -> str:
+        return str(self._module.__doc__)
+
+    @property
+    def parameters(self) -> list[Parameter]:
+        return [
             Parameter(field.name, field.default, *field.type.__metadata__)  # type: ignore[union-attr]
-            for field in dataclasses.fields(module.Parameters)
+            for field in dataclasses.fields(self._module.Parameters)
         ]
-        self._module = module
 
     def choose(self, changes: dict[str, Any]) -> Any:
         return self._module.Parameters(**changes)

@@ -11,6 +11,7 @@ from fastsolve.kernels.lasso.problem import LARGEST_VALUE
 from fastsolve.kernels.vectors import inner, magnitudes
 
 BALANCED = 32.0  # rows or columns whose lengths are within this factor are solved as they are
+_NEGLIGIBLE = 1e-12  # of the median row's length
 _UNDERFLOWING = 1e-140  # a shorter row may have lost the squares of its entries
 
 
@@ -92,8 +93,15 @@ def balancing_scales(lengths: Floats, balanced: float) -> Floats:
 def equation_scales(lengths: Floats, y: Floats, balanced: float) -> Floats:
     """`balancing_scales` for the rows of Ax = y, as far as they keep the real `y` in range."""
     scales = balancing_scales(lengths, balanced)
+    # Tiny rows that all ask for exactly 0 are the rounding errors of zero rows, like sin(kπ).
+    are_rounding = True
     for i in range(scales.size):
-        if scales[i] * abs(y[i]) > LARGEST_VALUE:
+        if scales[i] > 1.0 / _NEGLIGIBLE and y[i] != 0.0:
+            are_rounding = False
+    for i in range(scales.size):
+        if are_rounding and scales[i] > 1.0 / _NEGLIGIBLE:
+            scales[i] = 1.0
+        elif scales[i] * abs(y[i]) > LARGEST_VALUE:
             scales[i] = LARGEST_VALUE / abs(y[i])
     return scales
 
