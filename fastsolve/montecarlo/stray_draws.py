@@ -22,7 +22,10 @@ _GLOBAL: dict[str, Any] = {
     "random": random.random.__self__,  # type: ignore[attr-defined]
 }
 # Showing that effect takes the same trials again, so it is tried on the first few quick ones.
-_PROBED_CALLS, _PROBED_SECONDS = 64, 5.0
+# Python's generator gets less time, since other threads, such as Dask's, move it constantly.
+_PROBED_CALLS = 64
+_PROBED_SECONDS = {"numpy.random": 5.0, "random": 0.2}
+_CONFIRMATIONS = 8  # so that a metric that varies by itself does not agree by luck
 
 States = dict[str, bytes]
 
@@ -70,12 +73,8 @@ class StrayDrawGuard:
         self._probed_calls = 0
         self._probed_seconds = 0.0
 
-    def _may_probe(self, seconds: float = 0.0) -> bool:
-        in_time = self._probed_seconds + seconds < _PROBED_SECONDS
-        return in_time and self._probed_calls < _PROBED_CALLS
-
     def states(self) -> States:
-        watched = self._own | _GLOBAL if self._may_probe() else self._own
+        watched = self._own | _GLOBAL if self._probed_calls < _PROBED_CALLS else self._own
         return {name: _state(generator) for name, generator in watched.items()}
 
     def check(self, before: States, report: Report, repeat: Callable[[], Report]) -> None:
@@ -83,7 +82,9 @@ class StrayDrawGuard:
         after = self.states()
         moved = [name for name in after if after[name] != before.get(name, after[name])]
         own = [name for name in moved if name not in _GLOBAL]
-        if not own and not (moved and self._may_probe(report.seconds)):
+        seconds = self._probed_seconds + report.seconds
+        shared = [name for name in moved if name in _GLOBAL and seconds < _PROBED_SECONDS[name]]
+        if not own and not shared:
             return
 
         second = repeat()
@@ -93,16 +94,24 @@ class StrayDrawGuard:
             raise _refusal(unseeded)
         self._own = {name: one for name, one in self._own.items() if name not in own}
 
-        agreeing = _agreeing_metrics(report, second)
-        drew_globally = not _GLOBAL.keys().isdisjoint(moved) and _GLOBAL.keys() <= final.keys()
-        if drew_globally and agreeing != _agreeing_metrics(report, report):
-            # Either the global draws matter, or a metric such as a timing never repeats.
-            _set_global_states(before)
-            try:
-                third = repeat()
-            finally:
-                _set_global_states(final)
-            if _agreeing_metrics(report, third) - agreeing:
-                raise _refusal(name for name in moved if name in _GLOBAL)
+        differing = _agreeing_metrics(report, report) - _agreeing_metrics(report, second)
+        if shared and _repeat_with_global_states(before, report, differing, repeat):
+            raise _refusal(shared)
         self._probed_calls += sum(run.length for run in report.runs.values())
-        self._probed_seconds += report.seconds
+        self._probed_seconds = seconds
+
+
+def _repeat_with_global_states(
+    states: States, report: Report, metrics: set[tuple[int, str]], repeat: Callable[[], Report]
+) -> bool:
+    """Whether these `states` make any of the `metrics` repeat. A timing, say, never does."""
+    present = {name: _state(generator) for name, generator in _GLOBAL.items()}
+    for _ in range(_CONFIRMATIONS):
+        if not metrics:
+            return False
+        _set_global_states(states)
+        try:
+            metrics = metrics & _agreeing_metrics(report, repeat())
+        finally:
+            _set_global_states(present)
+    return bool(metrics)
