@@ -206,7 +206,7 @@ def proximal_outliers(rng, report):
     assert_no_worse_than(fit, share * descend_from(*rest, start, start[0], centred, 1500))
 
 
-_TESTS = "tests/test_audit.py tests/test_certificates.py -k proximal"
+_TESTS = "tests/test_route_guards.py tests/test_audit.py tests/test_certificates.py -k proximal"
 SABOTAGES |= {
     "proximal free entries stay within reach": Sabotage(
         "kernels/proximal/loop.py", "unit, state.test == BOUND", "unit, False", _TESTS

@@ -238,8 +238,9 @@ def regression_invariances(rng, report):
         )
 
 
-_LASSO = "tests/test_audit.py tests/test_certificates.py -k lasso"
-_LOGISTIC = "tests/test_audit.py tests/test_certificates.py -k logistic"
+_FILES = "tests/test_route_guards.py tests/test_lasso_sketch.py tests/test_audit.py"
+_LASSO = f"{_FILES} tests/test_certificates.py -k lasso"
+_LOGISTIC = f"{_FILES} tests/test_certificates.py -k logistic"
 SABOTAGES |= {
     "lasso gap is zero": Sabotage(
         "kernels/lasso/loss.py", "objective, found.gap, found", "objective, 0.0, found", _LASSO
