@@ -21,26 +21,16 @@ from .solvers.completion.soft_impute import (
     soft_impute_path as soft_impute_path,
 )
 from .solvers.completion.svt import svt as svt
-from .solvers.constrained import (
-    basis_pursuit as basis_pursuit,
-    constrained_lasso as constrained_lasso,
-)
 from .solvers.cross_validation import Selection as Selection
-from .solvers.fits import Fit as Fit, Path as Path
+from .solvers.fits import Fit as Fit, Path as Path, Work as Work
 from .solvers.graph import Edge as Edge, Graph as Graph
-from .solvers.graphical import (
+from .solvers.graphical.api import (
     graphical_lasso as graphical_lasso,
     graphical_lasso_path as graphical_lasso_path,
 )
-from .solvers.graphical_cv import graphical_lasso_cv as graphical_lasso_cv
-from .solvers.lasso import lasso as lasso, lasso_cv as lasso_cv, lasso_path as lasso_path
-from .solvers.lasso_batch import lasso_batch as lasso_batch
-from .solvers.logistic import (
-    logistic as logistic,
-    logistic_cv as logistic_cv,
-    logistic_path as logistic_path,
-)
-from .solvers.penalties import (
+from .solvers.graphical.cross_validation import graphical_lasso_cv as graphical_lasso_cv
+from .solvers.proximal.api import fista as fista, ista as ista
+from .solvers.proximal.penalties import (
     L1 as L1,
     Box as Box,
     ElasticNet as ElasticNet,
@@ -48,6 +38,16 @@ from .solvers.penalties import (
     L1Ball as L1Ball,
     Nuclear as Nuclear,
 )
-from .solvers.proximal import fista as fista, ista as ista
+from .solvers.pursuit.api import (
+    basis_pursuit as basis_pursuit,
+    constrained_lasso as constrained_lasso,
+)
+from .solvers.regression.batch import lasso_batch as lasso_batch
+from .solvers.regression.lasso import lasso as lasso, lasso_cv as lasso_cv, lasso_path as lasso_path
+from .solvers.regression.logistic import (
+    logistic as logistic,
+    logistic_cv as logistic_cv,
+    logistic_path as logistic_path,
+)
 
 __version__: str

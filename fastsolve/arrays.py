@@ -7,4 +7,4 @@ Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
 Bools = NDArray[np.bool_]
 RowIndices = NDArray[np.uint32]
-StopFlag = NDArray[np.int64]  # see kernels/stop.py
+StopFlag = NDArray[np.int64]  # see jit/stop.py

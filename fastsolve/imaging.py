@@ -11,9 +11,9 @@ import numpy as np
 from scipy import fft
 from scipy.sparse.linalg import LinearOperator
 
-from fastsolve import checks
 from fastsolve.extras import require
-from fastsolve.kernels.filter_bank import apply_bank, wavelet_bank
+from fastsolve.inputs import checks
+from fastsolve.linalg.filter_bank import apply_bank, wavelet_bank
 
 
 def _float_type(x: Any) -> type:

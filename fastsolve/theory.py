@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from fastsolve import checks
 from fastsolve.arrays import Floats
+from fastsolve.inputs import checks
 
 
 def _separation(gamma: Any) -> Floats:

@@ -13,7 +13,7 @@ def _calls() -> dict[str, Callable[[], Any]]:
     from scipy.sparse import csc_array
     from scipy.sparse.linalg import aslinearoperator
 
-    from fastsolve.kernels.filter_bank import apply_bank, wavelet_bank
+    from fastsolve.linalg.filter_bank import apply_bank, wavelet_bank
     from fastsolve.studies.phase_transition import measure
 
     rng = np.random.default_rng(0)

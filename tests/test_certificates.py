@@ -14,7 +14,7 @@ import fastsolve as fs
 from bench.references import regression as references
 from fastsolve import compiled
 from fastsolve.estimators import LassoCV, SoftImputer
-from fastsolve.solvers import tall
+from fastsolve.solvers.regression import tall
 from tests.audit.frame import Report
 from tests.audit.linear_model import LinearModel
 from tests.audit.penalties import Net

@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import fastsolve as fs
 from bench.references.completion import shrink
 from fastsolve import compiled
-from fastsolve.kernels.lasso.path import solve_path
+from fastsolve.solvers.regression.engine.path import solve_path
 from tests.audit import gram
 from tests.audit.penalties import Ball, Bounds, Net
 from tests.helpers import ROOT, regression, run_python

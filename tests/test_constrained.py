@@ -7,9 +7,9 @@ from scipy.sparse.linalg import aslinearoperator
 
 import fastsolve as fs
 from bench.references import regression as references
-from fastsolve.kernels.pursuit.simplex import solve_simplex
 from fastsolve.parallel import NEVER_STOP
-from fastsolve.solvers.regression import design_of
+from fastsolve.solvers.pursuit.simplex import solve_simplex
+from fastsolve.solvers.regression.data import design_of
 from tests.helpers import STORAGES, regression
 
 FORMS = STORAGES | {"operator": aslinearoperator}

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import fastsolve as fs
-from fastsolve.solvers import graphical_driver
+from fastsolve.solvers.graphical import driver as graphical_driver
 from tests.audit.graphical import check_graph, penalties_of
 from tests.test_graphical import covariance
 

@@ -42,7 +42,7 @@ def test_callers_cached_by_the_first_release_still_find_their_kernels():
 import ctypes, pickle, numba
 from llvmlite.binding import address_of_symbol
 from fastsolve import compiled
-from fastsolve.kernels.binding import entry_address
+from fastsolve.jit.binding import entry_address
 kind = numba.typeof(compiled.l1(1.0))
 text = pickle.dumps(("fastsolve.compiled.proximal", "l1", (numba.float64,), kind))
 prototype = ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_char_p, ctypes.c_int64)
@@ -87,7 +87,7 @@ def test_code_built_under_one_numba_setting_is_not_loaded_under_another(
 ):
     name, value = f"NUMBA_{setting}".split("=")
     change = f"import os; os.environ[{name!r}] = {value!r}"
-    load = "import numpy; from fastsolve.kernels.gram import gram_root"
+    load = "import numpy; from fastsolve.linalg.gram import gram_root"
     call = "gram_root(numpy.eye(2)); print(len(gram_root.stats.cache_hits))"
     changed = [load, change, call] if set_after_import else [change, load, call]
     env = environment(NUMBA_CACHE_DIR=tmp_path)

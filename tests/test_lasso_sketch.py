@@ -7,11 +7,11 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 
 import fastsolve as fs
-from fastsolve.kernels.lanes import LANES, padded
-from fastsolve.kernels.lasso.problem import INVERSE_NORM, L1
-from fastsolve.kernels.lasso.screening import empty_screen, screen_size
-from fastsolve.kernels.lasso.sketch import correlate_sketch, sketch_size
-from fastsolve.solvers.regression import check_regression
+from fastsolve.jit.lanes import LANES, padded
+from fastsolve.solvers.regression.data import check_regression
+from fastsolve.solvers.regression.engine.problem import INVERSE_NORM, L1
+from fastsolve.solvers.regression.engine.quantised_screening import correlate_sketch, sketch_size
+from fastsolve.solvers.regression.engine.screening import empty_screen, screen_size
 from tests.helpers import kkt_violation, regression
 
 

@@ -8,8 +8,8 @@ from scipy import sparse
 import fastsolve as fs
 from bench.references.regression import ElasticNet
 from fastsolve.parallel import NEVER_STOP
-from fastsolve.solvers.regression import check_regression
-from fastsolve.solvers.tall import is_tall, scatter
+from fastsolve.solvers.regression.data import check_regression
+from fastsolve.solvers.regression.tall import is_tall, scatter
 from tests.helpers import kkt_violation, regression
 from tests.test_lasso import OPTIONS
 

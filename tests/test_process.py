@@ -39,8 +39,10 @@ with event.install_recorder("numba:compile") as compiled:
     fs.lasso_path(rng.random((50, 3000)), rng.random(50))
     fs.lasso_path(sparse.csc_array(rng.random((9000, 9))), rng.random(9000))
     fs.logistic_path(rng.random((50, 3000)), rng.random(50) > 0.5)
-from fastsolve.kernels.lasso import batch, path, problem
-from fastsolve.kernels.proximal import loop
+from fastsolve.solvers.regression.engine import batch
+from fastsolve.solvers.regression.engine import path
+from fastsolve.solvers.regression.engine import problem
+from fastsolve.solvers.proximal import loop
 kernels = path.solve_path, problem.prepare, batch.solve_batch, loop.advance
 print(len(compiled.buffer), [len(kernel.signatures) for kernel in kernels])"""
     assert "completion: " in run_python("from fastsolve.cli import main; main(['warmup'])")
@@ -49,7 +51,7 @@ print(len(compiled.buffer), [len(kernel.signatures) for kernel in kernels])"""
 
 def test_an_edit_to_a_helper_in_another_file_is_seen(install):
     assert run_python(SIMULATE, **install) == "0.5"
-    helper = install["cwd"] / "fastsolve/kernels/stop.py"
+    helper = install["cwd"] / "fastsolve/jit/stop.py"
     helper.write_text(
         helper.read_text().replace(
             "def emit(", "raise SystemExit(print('edited'))\n\n    def emit("
@@ -59,7 +61,7 @@ def test_an_edit_to_a_helper_in_another_file_is_seen(install):
 
 
 def test_it_works_with_nowhere_to_cache(install):
-    for package in (install["cwd"] / "fastsolve/kernels").rglob("__init__.py"):
+    for package in (install["cwd"] / "fastsolve").rglob("__init__.py"):
         (package.parent / "__pycache__").touch()
     install["env"] |= {"HOME": os.devnull, "XDG_CACHE_HOME": os.devnull}
     assert run_python(SIMULATE, **install) == "0.5"
@@ -168,7 +170,7 @@ def test_ctrl_c_while_a_deferred_kernel_compiles_is_a_keyboard_interrupt():
     code = """
 import numpy as np, fastsolve as fs
 from concurrent.futures import ThreadPoolExecutor
-from fastsolve.kernels.lasso.sketch import correlate_sketch
+from fastsolve.solvers.regression.engine.quantised_screening import correlate_sketch
 def interrupted(signature):
     raise KeyboardInterrupt
 correlate_sketch.compile = interrupted
@@ -182,7 +184,7 @@ print(fs.lasso_path(X, X[:, 0] ** 2).converged.all())"""
 def test_warmup_reaches_every_deferred_kernel():
     code = """
 import gc
-from fastsolve.kernels.jit import _Deferred
+from fastsolve.jit.kernel import _Deferred
 from fastsolve.warmup import warmup
 list(warmup())
 kernels = [one for one in gc.get_objects() if type(one) is _Deferred]

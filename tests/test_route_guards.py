@@ -7,7 +7,8 @@ from scipy import optimize, special
 
 import fastsolve as fs
 from bench.references.regression import ElasticNet
-from fastsolve.solvers import handover, tall
+from fastsolve.solvers.proximal import handover
+from fastsolve.solvers.regression import tall
 
 
 @pytest.mark.parametrize("seed", range(6))

@@ -60,7 +60,7 @@ def test_one_core_has_a_worker_too_and_it_is_reused_while_nothing_changes(monkey
 
         return fs.sweep(trial, {}, 10)
 
-    monkeypatch.setattr(fs.checks, "default_workers", lambda: 1)
+    monkeypatch.setattr("fastsolve.inputs.checks.default_workers", lambda: 1)
     monkeypatch.setenv("LEVEL", "1")
     first, second = where(), where()
     assert process_ids(first) == process_ids(second) != {os.getpid()}

@@ -9,8 +9,8 @@ from numba.core.errors import TypingError
 from numba.extending import intrinsic
 
 from fastsolve.arrays import Floats
-from fastsolve.kernels.design import COLUMN_MAJOR, ROW_MAJOR, Design, read_only
-from fastsolve.kernels.jit import jit
+from fastsolve.jit.kernel import jit
+from fastsolve.linalg.design import COLUMN_MAJOR, ROW_MAJOR, Design, read_only
 
 
 @intrinsic

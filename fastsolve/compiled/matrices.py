@@ -8,14 +8,14 @@ import numpy as np
 from fastsolve.arrays import Floats
 from fastsolve.compiled.inputs import budget, finite, floats, level, read_only
 from fastsolve.compiled.proximal import l1
-from fastsolve.kernels import lda
-from fastsolve.kernels.graphical import solve
-from fastsolve.kernels.graphical.component import workspace_size
-from fastsolve.kernels.graphical.structure import Data, asymmetry, connected_components
-from fastsolve.kernels.jit import jit
-from fastsolve.kernels.lasso.problem import LARGEST_VALUE, SMALLEST_SPREAD
-from fastsolve.kernels.proximal.penalties import shrink_spectrum
-from fastsolve.kernels.vectors import blend, inner
+from fastsolve.jit.kernel import jit
+from fastsolve.linalg.rounding import LARGEST_VALUE, SMALLEST_SPREAD
+from fastsolve.linalg.vectors import blend, inner
+from fastsolve.montecarlo import lda_kernel as lda
+from fastsolve.solvers.graphical import solve
+from fastsolve.solvers.graphical.component import workspace_size
+from fastsolve.solvers.graphical.structure import Data, asymmetry, connected_components
+from fastsolve.solvers.proximal.prox import shrink_spectrum
 
 
 class GraphSolution(NamedTuple):

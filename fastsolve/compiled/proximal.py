@@ -8,12 +8,12 @@ import numpy as np
 from fastsolve.arrays import Floats, Ints
 from fastsolve.compiled.inputs import budget, finite, level, system
 from fastsolve.compiled.regression import Solution, prepared
-from fastsolve.kernels.jit import jit
-from fastsolve.kernels.lasso.problem import INVERSE_NORM
-from fastsolve.kernels.proximal import loop, losses, penalties
-from fastsolve.kernels.proximal.penalties import BALL, BOX, ELASTIC, Penalty, group_reach
-from fastsolve.kernels.proximal.refine import refine
-from fastsolve.kernels.proximal.shortcut import with_shortcut
+from fastsolve.jit.kernel import jit
+from fastsolve.solvers.proximal import loop, losses, prox as penalties
+from fastsolve.solvers.proximal.active_columns import with_shortcut
+from fastsolve.solvers.proximal.prox import BALL, BOX, ELASTIC, Penalty, group_reach
+from fastsolve.solvers.proximal.refine import refine
+from fastsolve.solvers.regression.engine.problem import INVERSE_NORM
 
 
 @jit("allocating")

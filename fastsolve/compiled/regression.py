@@ -7,14 +7,14 @@ import numpy as np
 
 from fastsolve.arrays import Floats
 from fastsolve.compiled.inputs import budget, finite, level, system
-from fastsolve.kernels.design import Design
-from fastsolve.kernels.gram import ROUNDING, gram_root
-from fastsolve.kernels.jit import jit
-from fastsolve.kernels.lasso.batch import solve_one
-from fastsolve.kernels.lasso.problem import Model, Problem, plain_model, prepare
-from fastsolve.kernels.pursuit.certificate import RESIDUAL_BOUND, Constraint
-from fastsolve.kernels.pursuit.solve import solve_constrained
-from fastsolve.kernels.vectors import add_product, blend, inner, length, magnitudes
+from fastsolve.jit.kernel import jit
+from fastsolve.linalg.design import Design
+from fastsolve.linalg.gram import ROUNDING, gram_root
+from fastsolve.linalg.vectors import add_product, blend, inner, length, magnitudes
+from fastsolve.solvers.pursuit.certificate import RESIDUAL_BOUND, Constraint
+from fastsolve.solvers.pursuit.solve import solve_constrained
+from fastsolve.solvers.regression.engine.batch import solve_one
+from fastsolve.solvers.regression.engine.problem import Model, Problem, plain_model, prepare
 
 
 class Solution(NamedTuple):

@@ -13,8 +13,8 @@ from sklearn.utils.validation import (
     validate_data,
 )
 
-from fastsolve import checks, tables
 from fastsolve.arrays import Floats
+from fastsolve.inputs import checks, tables
 
 # The solvers convert other types and formats themselves, and keep the memory order.
 ANY_STORAGE: dict[str, Any] = {"accept_sparse": ("csc", "csr", "coo"), "dtype": "numeric"}

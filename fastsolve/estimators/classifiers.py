@@ -8,12 +8,12 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
 
-from fastsolve import checks, tables
 from fastsolve.estimators.base import ANY_STORAGE, LinearModel, keep, row_weights, validated
 from fastsolve.estimators.convergence import warns_once
-from fastsolve.solvers.discriminant import discriminant
-from fastsolve.solvers.logistic import logistic
-from fastsolve.solvers.regression import check_weights
+from fastsolve.estimators.discriminant import discriminant
+from fastsolve.inputs import checks, tables
+from fastsolve.solvers.regression.data import check_weights
+from fastsolve.solvers.regression.logistic import logistic
 
 
 class _Classifier(ClassifierMixin, LinearModel):

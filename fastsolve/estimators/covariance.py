@@ -7,17 +7,17 @@ import numpy as np
 from joblib import effective_n_jobs
 from sklearn.covariance import EmpiricalCovariance, log_likelihood
 
-from fastsolve import checks, tables
 from fastsolve.arrays import Floats
 from fastsolve.estimators.base import check_alphas, keep, numbers_of, validated
 from fastsolve.estimators.convergence import warns_once
 from fastsolve.estimators.splitting import CrossValidated
-from fastsolve.kernels.gram import gram_root
+from fastsolve.inputs import checks, tables
+from fastsolve.linalg.gram import gram_root
 from fastsolve.parallel import one_blas_thread
 from fastsolve.solvers.cross_validation import Selection
 from fastsolve.solvers.graph import Graph
-from fastsolve.solvers.graphical import graphical_lasso
-from fastsolve.solvers.graphical_cv import graphical_lasso_cv
+from fastsolve.solvers.graphical.api import graphical_lasso
+from fastsolve.solvers.graphical.cross_validation import graphical_lasso_cv
 
 _GRID_RANGE = 0.01  # a grid's last penalty as a share of its first, as in scikit-learn
 

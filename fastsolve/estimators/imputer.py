@@ -6,10 +6,10 @@ import numpy as np
 from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
-from fastsolve import checks
 from fastsolve.estimators.base import keep, validated
 from fastsolve.estimators.convergence import warn_at_users_line, warns_once
-from fastsolve.kernels.lasso.problem import CONSTANT
+from fastsolve.inputs import checks
+from fastsolve.linalg.rounding import CONSTANT
 from fastsolve.solvers.completion.soft_impute import soft_impute, soft_impute_cv
 
 

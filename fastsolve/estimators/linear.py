@@ -11,7 +11,6 @@ from sklearn.base import MultiOutputMixin, RegressorMixin
 from sklearn.utils.metadata_routing import UNUSED
 from sklearn.utils.validation import check_array
 
-from fastsolve import checks, tables
 from fastsolve.estimators.base import (
     ANY_STORAGE,
     LinearModel,
@@ -23,8 +22,9 @@ from fastsolve.estimators.base import (
 )
 from fastsolve.estimators.convergence import warns_once
 from fastsolve.estimators.splitting import CrossValidated
-from fastsolve.solvers.lasso import lasso, lasso_cv, lasso_path
-from fastsolve.solvers.lasso_batch import lasso_batch
+from fastsolve.inputs import checks, tables
+from fastsolve.solvers.regression.batch import lasso_batch
+from fastsolve.solvers.regression.lasso import lasso, lasso_cv, lasso_path
 
 
 class _Regressor(RegressorMixin, LinearModel):

@@ -4,7 +4,7 @@ import contextlib
 
 import numpy as np
 
-from fastsolve import checks
+from fastsolve.inputs import checks
 from fastsolve.montecarlo.executors import Runner
 from fastsolve.montecarlo.plan import PlannedCell
 from fastsolve.montecarlo.progress import progress_bar

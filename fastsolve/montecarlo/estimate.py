@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from fastsolve import checks
 from fastsolve.arrays import Floats
+from fastsolve.inputs import checks
 from fastsolve.montecarlo import intervals
 from fastsolve.montecarlo.intervals import Interval
 from fastsolve.montecarlo.summary import Summary

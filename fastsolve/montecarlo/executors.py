@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from concurrent.futures import BrokenExecutor, Executor, Future, ThreadPoolExecutor
 from typing import Any
 
-from fastsolve import checks
+from fastsolve.inputs import checks
 from fastsolve.montecarlo.job import Job
 from fastsolve.montecarlo.supervisor import run_supervised
 from fastsolve.montecarlo.tasks import Report, Task

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from fastsolve import checks
+from fastsolve.inputs import checks
 from fastsolve.montecarlo.cell_result import CellResult
 from fastsolve.montecarlo.cells import axes_of
 from fastsolve.results import text_table

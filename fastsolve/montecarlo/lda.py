@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from fastsolve import checks
 from fastsolve.arrays import Floats, StopFlag
-from fastsolve.kernels.lda import DIAGONAL, KNOWN, POOLED, Experiment, draw_errors
+from fastsolve.inputs import checks
 from fastsolve.montecarlo.estimate import Estimate, probability_estimate
+from fastsolve.montecarlo.lda_kernel import DIAGONAL, KNOWN, POOLED, Experiment, draw_errors
 from fastsolve.montecarlo.summary import Summary
 from fastsolve.parallel import NEVER_STOP, parallel_map
 from fastsolve.theory import universal_threshold

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from fastsolve import checks
 from fastsolve.arrays import Floats
+from fastsolve.inputs import checks
 from fastsolve.montecarlo import intervals
 from fastsolve.montecarlo.estimate import Estimate, Streams, estimate_of, mean_estimate
 from fastsolve.montecarlo.summary import Summary

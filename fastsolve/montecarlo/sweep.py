@@ -14,7 +14,7 @@ import numpy as np
 import scipy
 
 import fastsolve
-from fastsolve import checks
+from fastsolve.inputs import checks
 from fastsolve.montecarlo import replay
 from fastsolve.montecarlo.cell_result import CellResult
 from fastsolve.montecarlo.cells import Seeding, axes_of, expand, key_of

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastsolve import checks
 from fastsolve.extras import require
+from fastsolve.inputs import checks
 from fastsolve.montecarlo import export
 from fastsolve.montecarlo.cell_result import CellResult
 from fastsolve.montecarlo.cells import Cell, Seeding, axes_of, key_of

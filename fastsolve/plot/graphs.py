@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from fastsolve import checks
 from fastsolve.extras import require
+from fastsolve.inputs import checks
 from fastsolve.plot.axes import AS_TEXT, NEGATIVE, POSITIVE, new_axes
 from fastsolve.plot.layout import graph_layout
 from fastsolve.plot.legend import axes_legend

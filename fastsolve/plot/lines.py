@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastsolve import checks
 from fastsolve.arrays import Floats
+from fastsolve.inputs import checks
 from fastsolve.montecarlo.cells import Cell, plain
 from fastsolve.montecarlo.estimate import Estimate
 from fastsolve.plot.grid import Grid, GridAxis, places

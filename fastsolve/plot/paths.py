@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from fastsolve import checks
+from fastsolve.inputs import checks
 from fastsolve.plot.axes import POSITIVE, new_axes
 from fastsolve.plot.legend import axes_legend
 from fastsolve.plot.styles import COLOURS, DASHES

@@ -6,8 +6,8 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
-from fastsolve import checks, tables
 from fastsolve.arrays import Floats, Ints
+from fastsolve.inputs import checks, tables
 from fastsolve.results import Result
 
 Model = TypeVar("Model")

@@ -3,14 +3,35 @@
 import operator
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse, special
 
-from fastsolve import checks, tables
 from fastsolve.arrays import Bools, Floats, Ints
+from fastsolve.inputs import checks, tables
 from fastsolve.results import Result
+
+
+class Work(NamedTuple):
+    """What a solver did. These are counts, so they do not vary from run to run.
+
+    Attributes
+    ----------
+    methods
+        The names of the methods that ran.
+    passes
+        Passes over X, or products with an operator.
+    sweeps
+        Sweeps of coordinate descent, and steps of conjugate gradients, on the working set.
+    factor_updates
+        Columns that entered or left a matrix factorisation.
+    """
+
+    methods: tuple[str, ...] = ()
+    passes: int = 0
+    sweeps: int = 0
+    factor_updates: int = 0
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -36,6 +57,8 @@ class Fit(Result):
     residual
         What to judge by where `gap` is inf. For `basis_pursuit` it is the amount by which the
         constraint is broken, relative to ‖y‖. For `ista` and `fista` it measures stationarity.
+    work
+        A `Work`, which tells what ran.
     """
 
     coef: Floats
@@ -49,6 +72,7 @@ class Fit(Result):
     history: Floats | None = None
     has_likelihood: bool = True
     residual: float = 0.0
+    work: Work | None = None
 
     def predict(self, X: Any) -> Any:
         """A classifier's labels, or else `decision_function`."""

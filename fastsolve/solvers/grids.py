@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastsolve import checks
 from fastsolve.arrays import Floats, Ints
+from fastsolve.inputs import checks
 
 _LEVEL = 1e-3  # a score that gains less than this share in half a decade has levelled off
 _NOTHING_LEFT = 1e-14  # of the first score: the rest is rounding error

@@ -6,12 +6,13 @@ from typing import Annotated, Any
 import numpy as np
 from scipy import special
 
-from fastsolve import checks, plot, theory
+from fastsolve import plot, theory
+from fastsolve.inputs import checks
 from fastsolve.montecarlo.sweep import sweep
 from fastsolve.montecarlo.table import Table
-from fastsolve.solvers.logistic import logistic
-from fastsolve.solvers.penalties import ElasticNet
-from fastsolve.solvers.proximal import fista
+from fastsolve.solvers.proximal.api import fista
+from fastsolve.solvers.proximal.penalties import ElasticNet
+from fastsolve.solvers.regression.logistic import logistic
 from fastsolve.studies.shared import Report, counts, estimates, exact, finish, simulated
 
 RULES = "LDA", "logistic", "squared hinge"

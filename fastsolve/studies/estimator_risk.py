@@ -5,7 +5,8 @@ from typing import Annotated, Any
 
 import numpy as np
 
-from fastsolve import checks, plot, theory
+from fastsolve import plot, theory
+from fastsolve.inputs import checks
 from fastsolve.montecarlo.sweep import sweep
 from fastsolve.montecarlo.table import Table
 from fastsolve.studies.shared import Report, counts, estimates, exact, finish, on_threads, simulated

@@ -7,10 +7,11 @@ from typing import Annotated, Any
 import numpy as np
 from scipy import special
 
-from fastsolve import checks, plot, theory
+from fastsolve import plot, theory
+from fastsolve.inputs import checks
 from fastsolve.montecarlo.sweep import sweep
 from fastsolve.montecarlo.table import Table
-from fastsolve.solvers.graphical import graphical_lasso
+from fastsolve.solvers.graphical.api import graphical_lasso
 from fastsolve.studies.shared import Report, counts, estimates, exact, finish, simulated
 
 METHODS = "lasso", "likelihood"

@@ -7,13 +7,14 @@ from typing import Annotated, Any
 
 import numpy as np
 
-from fastsolve import checks, theory
+from fastsolve import theory
 from fastsolve.arrays import Floats
 from fastsolve.extras import require
+from fastsolve.inputs import checks
 from fastsolve.montecarlo.fingerprint import Fingerprint
 from fastsolve.montecarlo.sweep import sweep
 from fastsolve.montecarlo.table import Table
-from fastsolve.solvers.constrained import basis_pursuit
+from fastsolve.solvers.pursuit.api import basis_pursuit
 from fastsolve.studies.shared import Report, estimates, exact, numbers, simulated
 
 SAMPLINGS = "pixels", "Fourier"

@@ -4,11 +4,12 @@ import math
 from dataclasses import dataclass
 from typing import Annotated, Any
 
-from fastsolve import checks, plot, theory
+from fastsolve import plot, theory
 from fastsolve.arrays import Floats
-from fastsolve.kernels.lda import Experiment, draw_errors
+from fastsolve.inputs import checks
 from fastsolve.montecarlo.estimate import Estimate, probability_estimate
 from fastsolve.montecarlo.lda import block_size, check_experiment
+from fastsolve.montecarlo.lda_kernel import Experiment, draw_errors
 from fastsolve.montecarlo.summary import Summary
 from fastsolve.montecarlo.sweep import sweep
 from fastsolve.montecarlo.table import Table

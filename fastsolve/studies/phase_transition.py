@@ -5,11 +5,12 @@ from typing import Annotated, Any
 
 import numpy as np
 
-from fastsolve import checks, plot, theory
-from fastsolve.kernels.vectors import normals
+from fastsolve import plot, theory
+from fastsolve.inputs import checks
+from fastsolve.linalg.vectors import normals
 from fastsolve.montecarlo.sweep import sweep
 from fastsolve.montecarlo.table import Table
-from fastsolve.solvers.constrained import basis_pursuit
+from fastsolve.solvers.pursuit.api import basis_pursuit
 from fastsolve.studies.shared import Report, counts, estimates, exact, finish, on_threads, simulated
 
 

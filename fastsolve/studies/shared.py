@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from fastsolve import checks
 from fastsolve.extras import require
+from fastsolve.inputs import checks
 from fastsolve.montecarlo.estimate import Estimate
 from fastsolve.montecarlo.table import Table
 from fastsolve.plot.legend import axes_legend

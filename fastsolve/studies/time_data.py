@@ -7,10 +7,11 @@ from typing import Annotated, Any
 
 import numpy as np
 
-from fastsolve import checks, plot, theory
+from fastsolve import plot, theory
+from fastsolve.inputs import checks
 from fastsolve.montecarlo.sweep import sweep
 from fastsolve.montecarlo.table import Table
-from fastsolve.solvers.proximal import ista
+from fastsolve.solvers.proximal.api import ista
 from fastsolve.studies.shared import Report, counts, estimates, exact, finish, simulated
 
 _MOST_STEPS = 10_000

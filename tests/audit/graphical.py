@@ -7,7 +7,7 @@ from tests.audit.compiled_calls import solve_compiled
 from tests.audit.frame import SABOTAGES, Sabotage, auditor, route
 
 EPS = np.finfo(float).eps
-_DRIVER = "fastsolve.solvers.graphical_driver"
+_DRIVER = "fastsolve.solvers.graphical.driver"
 _QUICK_SWEEPS = 40  # the most that the first attempt takes
 
 QUICK = route(
@@ -255,7 +255,7 @@ def _sabotage(name, file, old, new, tests=_AUDIT):
     SABOTAGES[f"graphical: {name}"] = Sabotage(file, old, new, tests)
 
 
-_KERNELS = "kernels/graphical"
+_KERNELS = "solvers/graphical"
 _sabotage(
     "the gap is a tenth of the truth",
     f"{_KERNELS}/certificate.py",
@@ -299,17 +299,19 @@ _sabotage(
     "_ascend_surely(c, tol, max_iter - sweeps, stop)",
     "_ascend_surely(c, tol, 0, stop)",
 )
-_sabotage("the refit always gives up", "solvers/polish.py", "    if failed:", "    if True:")
+_sabotage(
+    "the refit always gives up", "solvers/graphical/refit.py", "    if failed:", "    if True:"
+)
 _sabotage(
     "the refit is never adopted",
-    "solvers/graphical_driver.py",
+    "solvers/graphical/driver.py",
     "if refit.gap < graph.gap:",
     "if False:",
     "tests/test_graphical_routes.py",
 )
 _sabotage(
     "alpha=0 claims a gap of 0",
-    "solvers/graphical_driver.py",
+    "solvers/graphical/driver.py",
     "    gap += rounding",
     "    gap = 0.0",
 )
@@ -321,7 +323,7 @@ _sabotage(
 )
 _sabotage(
     "the default grid never grows",
-    "solvers/graphical_cv.py",
+    "solvers/graphical/cross_validation.py",
     "if grid.relative and eps is None and",
     "if False and",
     "tests/test_graphical_cv.py",

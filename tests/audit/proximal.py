@@ -13,10 +13,12 @@ from tests.audit.linear_model import COSINE, EPSILON, LinearModel, extended
 from tests.audit.penalties import Ball, Bounds, Groups, Net, Spectrum, loss_and_pull
 from tests.audit.regression import draw, draw_penalty, is_separable
 
-RESTATED = route("restated columns", "fastsolve.solvers.units._transformed")
-REFINED = route("Newton refinement", "fastsolve.solvers.proximal.budget")
-REBALANCED = route("columns without their outliers", "fastsolve.solvers.saturation.rebalanced")
-HANDED_OVER = route("finish by the engine", "fastsolve.solvers.handover.fit_one")
+RESTATED = route("restated columns", "fastsolve.solvers.proximal.units._transformed")
+REFINED = route("Newton refinement", "fastsolve.solvers.proximal.api.budget")
+REBALANCED = route(
+    "columns without their outliers", "fastsolve.solvers.proximal.saturation.rebalanced"
+)
+HANDED_OVER = route("finish by the engine", "fastsolve.solvers.proximal.handover.fit_one")
 
 
 def draw_schedule(rng, report):
@@ -209,33 +211,39 @@ def proximal_outliers(rng, report):
 _TESTS = "tests/test_route_guards.py tests/test_audit.py tests/test_certificates.py -k proximal"
 SABOTAGES |= {
     "proximal free entries stay within reach": Sabotage(
-        "kernels/proximal/loop.py", "unit, state.test == BOUND", "unit, False", _TESTS
+        "solvers/proximal/loop.py", "unit, state.test == BOUND", "unit, False", _TESTS
     ),
     "proximal bound forgives the rounding of y": Sabotage(
-        "kernels/proximal/loop.py", "last_tangent(work, False)", "last_tangent(work, True)", _TESTS
+        "solvers/proximal/loop.py", "last_tangent(work, False)", "last_tangent(work, True)", _TESTS
     ),
     "proximal ball bound ignores the radius": Sabotage(
-        "kernels/proximal/penalties.py",
+        "solvers/proximal/prox.py",
         "base - penalty.first[0] *",
         "base - 0.5 * penalty.first[0] *",
         _TESTS,
     ),
     "proximal nuclear bound takes the least force": Sabotage(
-        "solvers/penalties.py", "gradient=forces,", "gradient=0 * forces + forces.min(),", _TESTS
+        "solvers/proximal/penalties.py",
+        "gradient=forces,",
+        "gradient=0 * forces + forces.min(),",
+        _TESTS,
     ),
     "proximal refinement does nothing": Sabotage(
-        "kernels/proximal/refine.py", "return 50 + iterations", "return 0 * iterations", _TESTS
+        "solvers/proximal/refine.py", "return 50 + iterations", "return 0 * iterations", _TESTS
     ),
     "proximal columns are never balanced": Sabotage(
-        "solvers/units.py", "if not scales.size:", "if not (scales := scales[:0]).size:", _TESTS
+        "solvers/proximal/units.py",
+        "if not scales.size:",
+        "if not (scales := scales[:0]).size:",
+        _TESTS,
     ),
     "proximal measures columns on settled rows too": Sabotage(
-        "solvers/saturation.py", "pull**2", "1 + 0 * pull", _TESTS
+        "solvers/proximal/saturation.py", "pull**2", "1 + 0 * pull", _TESTS
     ),
     "proximal takes an operator's short columns for rounding": Sabotage(
-        "solvers/operators.py", "change > 0.1 *", "change > -0.1 *", _TESTS
+        "solvers/proximal/operators.py", "change > 0.1 *", "change > -0.1 *", _TESTS
     ),
     "proximal takes the engine's objective as its bound": Sabotage(
-        "solvers/handover.py", "fit.objective - fit.gap", "1.001 * fit.objective", _TESTS
+        "solvers/proximal/handover.py", "fit.objective - fit.gap", "1.001 * fit.objective", _TESTS
     ),
 }

@@ -6,18 +6,18 @@ from scipy.sparse.linalg import aslinearoperator
 
 import fastsolve as fs
 from fastsolve import compiled
-from fastsolve.kernels.pursuit.certificate import MULTIPLIER_ROUNDS, SIMPLEX_PIVOTS
+from fastsolve.solvers.pursuit.certificate import MULTIPLIER_ROUNDS, SIMPLEX_PIVOTS
 from tests.audit import data
 from tests.audit.data import STORAGES, decades, pick, sometimes
 from tests.audit.frame import SABOTAGES, Sabotage, auditor, route
 from tests.audit.linear_model import COSINE, EPSILON, LinearModel, extended
 
-_ENGINE = "fastsolve.solvers.constrained.solve_constrained"
+_ENGINE = "fastsolve.solvers.pursuit.api.solve_constrained"
 SIMPLEX = route("simplex", _ENGINE, lambda found, *_: found.counts[SIMPLEX_PIVOTS])
 MULTIPLIERS = route(
     "pursuit multipliers", _ENGINE, lambda found, *_: found.counts[MULTIPLIER_ROUNDS]
 )
-SPLITTING = route("splitting", "fastsolve.solvers.constrained.minimise_norm")
+SPLITTING = route("splitting", "fastsolve.solvers.pursuit.api.minimise_norm")
 
 
 def length(vector):
@@ -186,7 +186,7 @@ def pursuit_ball(rng, report):
 
 
 _TESTS = "tests/test_audit.py tests/test_certificates.py -k pursuit"
-_CERTIFICATE = "kernels/pursuit/certificate.py"
+_CERTIFICATE = "solvers/pursuit/certificate.py"
 SABOTAGES |= {
     "pursuit bound always agrees": Sabotage(
         _CERTIFICATE, "max(reward / force, 0.0) if", "magnitudes(x)[0] if", _TESTS
@@ -201,21 +201,24 @@ SABOTAGES |= {
         _CERTIFICATE, "_LOPSIDED = 1e7", "_LOPSIDED = 1e300", _TESTS
     ),
     "pursuit rows are never balanced": Sabotage(
-        "kernels/pursuit/rows.py", "y, BALANCED)", "y, 1e300)", _TESTS
+        "linalg/balancing.py", "y, BALANCED)", "y, 1e300)", _TESTS
     ),
     "pursuit simplex always gives up": Sabotage(
-        "kernels/pursuit/simplex.py", "range(_MOST_ROUNDS)", "range(0)", _TESTS
+        "solvers/pursuit/simplex.py", "range(_MOST_ROUNDS)", "range(0)", _TESTS
     ),
     "pursuit multipliers always give up": Sabotage(
-        "kernels/pursuit/multipliers.py", "found.error < best.error", "found.error < 0.0", _TESTS
+        "solvers/pursuit/multipliers.py", "found.error < best.error", "found.error < 0.0", _TESTS
     ),
     "pursuit gap is finite when infeasible": Sabotage(
-        "kernels/pursuit/solve.py", "if feasible else math.inf", "if feasible else 0.0", _TESTS
+        "solvers/pursuit/solve.py", "if feasible else math.inf", "if feasible else 0.0", _TESTS
     ),
     "pursuit splitting bound is not scaled": Sabotage(
-        "solvers/splitting.py", "reward / force if force", "reward if force", _TESTS
+        "solvers/pursuit/splitting.py", "reward / force if force", "reward if force", _TESTS
     ),
     "pursuit splitting rows are never balanced": Sabotage(
-        "solvers/splitting.py", "if sigma == 0 and not operator.frame_bound", "if False", _TESTS
+        "solvers/pursuit/splitting.py",
+        "if sigma == 0 and not operator.frame_bound",
+        "if False",
+        _TESTS,
     ),
 }

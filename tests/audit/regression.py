@@ -4,25 +4,29 @@ import numpy as np
 
 import fastsolve as fs
 from fastsolve import compiled
-from fastsolve.kernels.lasso.solutions import SKETCHED
+from fastsolve.solvers.regression.engine.solutions import METHODS, QUANTISED_SCREENING
 from tests.audit import data
 from tests.audit.data import STORAGES, decades, pick, sometimes
 from tests.audit.frame import SABOTAGES, Sabotage, auditor, route
 from tests.audit.linear_model import LinearModel, separates
 
-DIRECT = route("direct", "fastsolve.solvers.routes.solve_one")
-DENSE_GRAM = route("dense Gram", "fastsolve.solvers.tall.scatter_about_origin")
-SPARSE_GRAM = route("sparse Gram", "fastsolve.solvers.tall.sparse_scatter")
-GRAM_REFUSED = route("Gram, then X itself", "fastsolve.solvers.tall.joined")
+DIRECT = route("direct", "fastsolve.solvers.regression.methods.solve_one")
+DENSE_GRAM = route("dense Gram", "fastsolve.solvers.regression.tall.scatter_about_origin")
+SPARSE_GRAM = route("sparse Gram", "fastsolve.solvers.regression.tall.sparse_scatter")
+GRAM_REFUSED = route("Gram, then X itself", "fastsolve.solvers.regression.tall.joined")
 SKETCH = route(
     "16-bit screening",
-    "fastsolve.solvers.regression.solve_path",
-    lambda found, *_: found.report[:, SKETCHED].any(),
+    "fastsolve.solvers.regression.families.gaussian.solve_path",
+    lambda found, *_: (found.report[:, METHODS].astype(int) & QUANTISED_SCREENING).any(),
 )
-OUTLIERS = route("logistic outliers", "fastsolve.solvers.logistic_engine._solve_around_outliers")
-PROJECTION = route("batch projection", "fastsolve.solvers.lasso_batch._Projection")
+OUTLIERS = route(
+    "logistic outliers", "fastsolve.solvers.regression.families.binomial._solve_around_outliers"
+)
+PROJECTION = route("batch projection", "fastsolve.solvers.regression.batch._Projection")
 SMOOTH = route(
-    "smooth logistic", "fastsolve.solvers.smooth_logistic.solve", lambda found, *_: bool(found)
+    "smooth logistic",
+    "fastsolve.solvers.regression.newton.lbfgs.solve",
+    lambda found, *_: bool(found),
 )
 
 
@@ -243,51 +247,72 @@ _LASSO = f"{_FILES} tests/test_certificates.py -k lasso"
 _LOGISTIC = f"{_FILES} tests/test_certificates.py -k logistic"
 SABOTAGES |= {
     "lasso gap is zero": Sabotage(
-        "kernels/lasso/loss.py", "objective, found.gap, found", "objective, 0.0, found", _LASSO
+        "solvers/regression/engine/loss.py",
+        "objective, found.gap, found",
+        "objective, 0.0, found",
+        _LASSO,
     ),
     "lasso ignores the outside columns": Sabotage(
-        "kernels/lasso/screening.py", "store(out, 0, ratios)", "store(out, 0, splat(1.0))", _LASSO
+        "solvers/regression/engine/screening.py",
+        "store(out, 0, ratios)",
+        "store(out, 0, splat(1.0))",
+        _LASSO,
     ),
     "lasso sketch has no rounding margin": Sabotage(
-        "kernels/lasso/sketch.py", "1.01 * slack * (2.0 + slack)", "0.0", _LASSO
+        "solvers/regression/engine/quantised_screening.py",
+        "1.01 * slack * (2.0 + slack)",
+        "0.0",
+        _LASSO,
     ),
     "lasso sketch is never used": Sabotage(
-        "kernels/lasso/sketch.py", "(suits and affordable)", "0", _LASSO
+        "solvers/regression/engine/quantised_screening.py", "(suits and affordable)", "0", _LASSO
     ),
     "lasso screens huge means uncentred": Sabotage(
-        "kernels/lasso/verification.py", "if problem.has_huge_means:", "if False:", _LASSO
+        "solvers/regression/engine/verification.py",
+        "if problem.has_huge_means:",
+        "if False:",
+        _LASSO,
     ),
     "lasso sparse moments cancel": Sabotage(
-        "kernels/design.py", "first * first > 0.9 * second", "second < 0.0", _LASSO
+        "linalg/design.py", "first * first > 0.9 * second", "second < 0.0", _LASSO
     ),
     "lasso Gram rounding is free": Sabotage(
-        "solvers/tall.py", "charge, allowed = error**2", "charge, allowed = 0 * error", _LASSO
+        "solvers/regression/tall.py",
+        "charge, allowed = error**2",
+        "charge, allowed = 0 * error",
+        _LASSO,
     ),
     "lasso Gram is trusted when singular": Sabotage(
-        "solvers/tall.py", "if not self.well_conditioned:", "if False:", _LASSO
+        "solvers/regression/tall.py", "if not self.well_conditioned:", "if False:", _LASSO
     ),
     "lasso Gram keeps its first origin": Sabotage(
-        "solvers/tall.py", "range(_MOST_ORIGINS)", "range(0)", _LASSO
+        "solvers/regression/tall.py", "range(_MOST_ORIGINS)", "range(0)", _LASSO
     ),
     "lasso Gram always gives up": Sabotage(
-        "solvers/tall.py", "if trusted.all():", "if (trusted := trusted & False).all():", _LASSO
+        "solvers/regression/tall.py",
+        "if trusted.all():",
+        "if (trusted := trusted & False).all():",
+        _LASSO,
     ),
     "lasso projection drops the residual": Sabotage(
-        "solvers/lasso_batch.py", "[inside, outside]", "[inside, 0 * outside]", _LASSO
+        "solvers/regression/batch.py", "[inside, outside]", "[inside, 0 * outside]", _LASSO
     ),
     "logistic gap is zero": Sabotage(
-        "kernels/logistic/path.py",
+        "solvers/regression/newton/path.py",
         "Progress(objective, gap,",
         "Progress(objective, 0.0,",
         _LOGISTIC,
     ),
     "logistic smooth solver always gives up": Sabotage(
-        "solvers/smooth_logistic.py", "if orthogonal and gap <= tol * value", "if False", _LOGISTIC
+        "solvers/regression/newton/lbfgs.py",
+        "if orthogonal and gap <= tol * value",
+        "if False",
+        _LOGISTIC,
     ),
     "logistic smooth solver skips orthogonality": Sabotage(
-        "solvers/smooth_logistic.py", "<= ORTHOGONAL * norm", "<= 1e9 * norm", _LOGISTIC
+        "solvers/regression/newton/lbfgs.py", "<= ORTHOGONAL * norm", "<= 1e9 * norm", _LOGISTIC
     ),
     "logistic outliers are always left out": Sabotage(
-        "solvers/logistic_engine.py", "if far.all():", "if True:", _LOGISTIC
+        "solvers/regression/families/binomial.py", "if far.all():", "if True:", _LOGISTIC
     ),
 }

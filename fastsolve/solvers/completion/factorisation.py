@@ -10,10 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastsolve import checks
 from fastsolve.arrays import Floats, StopFlag
-from fastsolve.kernels.completion.descent import Descent, descend
+from fastsolve.inputs import checks
 from fastsolve.parallel import one_blas_thread
+from fastsolve.solvers.completion.descent import Descent, descend
 from fastsolve.solvers.completion.observed import Sampling, lane_block
 from fastsolve.solvers.completion.spectrum import (
     Outside,

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from fastsolve import tables
+from fastsolve.inputs import tables
 
 _FIELDS = (3, 4)  # the fourth is usually a time
 _FEWEST_RECORDS = 20  # below this, ids are too few to be told from measurements by their values

@@ -5,14 +5,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastsolve import checks, tables
 from fastsolve.arrays import Floats, Ints
-from fastsolve.kernels.completion.rows import entries_at
+from fastsolve.inputs import checks, tables
+from fastsolve.inputs.tables import Names
 from fastsolve.results import Result, warn_unconverged
 from fastsolve.solvers.completion.new_rows import regress_rows
 from fastsolve.solvers.completion.observed import Sampling, check_observed
 from fastsolve.solvers.completion.offsets import Offsets
-from fastsolve.tables import Names
+from fastsolve.solvers.completion.rows import entries_at
 
 
 def _positions(index: Any, name: str, size: int) -> Ints:

@@ -10,8 +10,8 @@ import numpy as np
 from scipy import sparse
 
 from fastsolve.arrays import Floats
-from fastsolve.kernels.completion.rows import entries_at, ridge_rows
 from fastsolve.solvers.completion.observed import Observed
+from fastsolve.solvers.completion.rows import entries_at, ridge_rows
 
 _TOL = 1e-6  # of the gap, relative to the objective
 _ROUNDING = 1e-12  # a residual, or a singular value of F, that counts as 0 beside the whole

@@ -5,14 +5,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from fastsolve import checks, tables
 from fastsolve.arrays import Floats, Ints
-from fastsolve.kernels.completion import pattern as products
-from fastsolve.kernels.completion.pattern import Pattern
-from fastsolve.kernels.lanes import LANES
-from fastsolve.kernels.lasso.problem import LARGEST_VALUE, SMALLEST_SPREAD
+from fastsolve.inputs import checks, tables
+from fastsolve.inputs.tables import Names
+from fastsolve.jit.lanes import LANES
+from fastsolve.linalg.rounding import LARGEST_VALUE, SMALLEST_SPREAD
+from fastsolve.solvers.completion import pattern as products
 from fastsolve.solvers.completion.long_tables import refuse_long_table
-from fastsolve.tables import Names
+from fastsolve.solvers.completion.pattern import Pattern
 
 _WELL_FILLED = 0.4
 

@@ -11,15 +11,15 @@ import numpy as np
 from numpy.linalg import norm
 from scipy import linalg, sparse
 
-from fastsolve import checks
 from fastsolve.arrays import Floats
+from fastsolve.inputs import checks
 from fastsolve.results import warn_unconverged
 from fastsolve.solvers.completion.low_rank import LowRank
 from fastsolve.solvers.completion.soft_impute import check_limits
-from fastsolve.solvers.constrained import check_system
-from fastsolve.solvers.operators import Operator
-from fastsolve.solvers.penalties import Layout, Nuclear
-from fastsolve.solvers.splitting import Norm, Outcome, minimise_norm, refuse_bound
+from fastsolve.solvers.proximal.operators import Operator
+from fastsolve.solvers.proximal.penalties import Layout, Nuclear
+from fastsolve.solvers.pursuit.api import check_system
+from fastsolve.solvers.pursuit.splitting import Norm, Outcome, minimise_norm, refuse_bound
 
 _SMALL = 2**18  # entries, up to which a sparse A or an operator is worth writing out
 _PROBES = 16  # random products that estimate an operator's row norms

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastsolve import checks
 from fastsolve.arrays import Floats, StopFlag
+from fastsolve.inputs import checks
 from fastsolve.parallel import NEVER_STOP, one_blas_thread, parallel_map
 from fastsolve.results import warn_unconverged
 from fastsolve.solvers.completion.barrier import follow_central_path, patience

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from fastsolve.arrays import Floats
-from fastsolve.kernels.lanes import LANES
+from fastsolve.jit.lanes import LANES
 from fastsolve.solvers.completion.observed import Sampling
 
 _SMALL = 100  # up to this many rows, the whole space is cheaper than a search

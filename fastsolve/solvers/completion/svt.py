@@ -12,9 +12,9 @@ from typing import Any
 import numpy as np
 from numpy.linalg import norm
 
-from fastsolve import checks
 from fastsolve.arrays import Floats
-from fastsolve.kernels.lanes import LANES
+from fastsolve.inputs import checks
+from fastsolve.jit.lanes import LANES
 from fastsolve.parallel import one_blas_thread
 from fastsolve.results import warn_unconverged
 from fastsolve.solvers.completion.exact import match_entries

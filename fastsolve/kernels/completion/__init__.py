@@ -1,1 +1,0 @@
-"""Products between thin factors and the observed entries of a matrix."""

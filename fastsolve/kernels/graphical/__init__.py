@@ -1,1 +1,0 @@
-"""The graphical lasso, by block coordinate ascent on its dual. `solve` is the front door."""

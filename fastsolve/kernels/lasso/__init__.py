@@ -1,1 +1,0 @@
-"""The penalised least-squares engine. `path.solve_path` is its front door."""

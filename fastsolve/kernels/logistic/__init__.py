@@ -1,1 +1,0 @@
-"""The logistic loss for the path driver of the LASSO."""

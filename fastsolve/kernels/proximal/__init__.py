@@ -1,1 +1,0 @@
-"""Proximal gradient descent: the losses, the penalties and the loop."""

@@ -1,6 +1,0 @@
-"""Allowances for rounding error that several solvers share."""
-
-# Of a gradient or an objective, relative to the size of the terms that were summed.
-SUM_ROUNDING = 16 * 2.0**-52
-# Of Ax or y − Ax, relative to ‖y‖, and of an iterate that was computed from them.
-RESIDUAL_ROUNDING = 1e-14

@@ -1,0 +1,11 @@
+"""Allowances for rounding error that several solvers share."""
+
+# Of a gradient or an objective, relative to the size of the terms that were summed.
+SUM_ROUNDING = 16 * 2.0**-52
+# Of Ax or y − Ax, relative to ‖y‖, and of an iterate that was computed from them.
+RESIDUAL_ROUNDING = 1e-14
+
+# Squares of values outside this range overflow or underflow.
+SMALLEST_SPREAD, LARGEST_VALUE = 1e-120, 1e120
+# A standard deviation under this share of the mean is rounding error: the column is constant.
+CONSTANT = 64 * 2.0**-52

@@ -1,0 +1,130 @@
+"""Operations on whole vectors. Numba's array expressions would be slower to compile."""
+
+import math
+
+import numpy as np
+
+from fastsolve.arrays import Floats
+from fastsolve.jit.kernel import jit
+from fastsolve.jit.lanes import (
+    LANES,
+    largest,
+    load,
+    load_first,
+    padded,
+    splat,
+    store_first,
+    total,
+    where_positive,
+)
+
+
+@jit("step")
+def fill(vector: Floats, value: float) -> None:
+    for i in range(vector.size):
+        vector[i] = value
+
+
+@jit("step")
+def copy(source: Floats, target: Floats) -> None:
+    for i in range(source.size):
+        target[i] = source[i]
+
+
+@jit("step")
+def blend(a: float, x: Floats, b: float, y: Floats, out: Floats) -> None:
+    """out = a·x + b·y."""
+    for i in range(0, out.size, LANES):
+        rest = out.size - i
+        store_first(out, i, rest, a * load_first(x, i, rest) + b * load_first(y, i, rest))
+
+
+@jit("step")
+def inner(x: Floats, y: Floats) -> float:
+    sums = splat(0.0)
+    for i in range(0, x.size, LANES):
+        sums += load_first(x, i, x.size - i) * load_first(y, i, x.size - i)
+    return float(total(sums))
+
+
+@jit("inline")
+def _halves(x: float) -> tuple[float, float]:
+    """Two numbers of 26 bits that add up to x (Veltkamp's split)."""
+    stretched = (2.0**27 + 1.0) * x
+    high = stretched - (stretched - x)
+    return high, x - high
+
+
+@jit("step")
+def add_product(partial: tuple[float, float], a: float, b: float) -> tuple[float, float]:
+    """Add a·b to a sum that carries its own rounding error, and so has twice the digits."""
+    (a_high, a_low), (b_high, b_low), product = _halves(a), _halves(b), a * b
+    error = a_high * b_high - product + a_high * b_low + a_low * b_high + a_low * b_low
+    result = partial[0] + product
+    added = result - partial[0]
+    error += (partial[0] - (result - added)) + (product - added)
+    return result, partial[1] + error
+
+
+@jit("inline")
+def length(x: Floats) -> float:
+    return math.sqrt(inner(x, x))
+
+
+@jit("step")
+def magnitudes(x: Floats) -> tuple[float, float]:
+    """The sum and the greatest of |x|."""
+    sums = top = splat(0.0)
+    for i in range(0, x.size, LANES):
+        size = abs(load_first(x, i, x.size - i))
+        sums, top = sums + size, max(top, size)
+    return total(sums), largest(top)
+
+
+@jit("inline")
+def take_largest(values: Floats, count: int) -> int:
+    """Zero the largest of `count` values and return its position, with no branch to mispredict."""
+    best = starts = splat(0.0)
+    for i in range(0, count, LANES):
+        starts = where_positive(load(values, i) - best, splat(i), starts)
+        best = max(best, load(values, i))
+    top = largest(best)
+    position = start = int(largest(where_positive(top - best, splat(0.0), starts)))
+    for i in range(start, start + LANES):
+        position = i if values[i] == top else position
+    values[position] = 0.0
+    return position
+
+
+@jit("allocating")
+def on_cache_line(memory: Floats) -> Floats:
+    """`memory` from its first cache line on."""
+    return memory[-np.int64(memory.ctypes.data >> 3) & (LANES - 1) :]
+
+
+@jit("allocating")
+def aligned(count: int) -> Floats:
+    """An uninitialised vector of whole lanes that starts on a cache line."""
+    return on_cache_line(np.empty(padded(count) + LANES))[: padded(count)]
+
+
+@jit("allocating")
+def zeros(count: int) -> Floats:
+    """An `aligned` vector of zeros."""
+    vector = aligned(count)
+    fill(vector, 0.0)
+    return vector
+
+
+@jit("step")
+def _draw_normals(rng: np.random.Generator, deviation: float, out: Floats) -> None:
+    for i in range(out.size):
+        out[i] = deviation * rng.standard_normal()
+
+
+@jit("entry")
+def normals(rng: np.random.Generator, count: int, deviation: float) -> Floats:
+    """NumPy's own draws, in less than half its time."""
+    values = np.empty(count)
+    _draw_normals(rng, deviation, values)
+    return values

@@ -1,0 +1,1 @@
+"""ISTA and FISTA."""

@@ -1,0 +1,1 @@
+"""Basis pursuit, and least squares in an L1 ball."""

@@ -1,0 +1,1 @@
+"""Penalised regression: the LASSO and its relatives, for each family of losses."""

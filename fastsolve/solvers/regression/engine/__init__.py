@@ -1,0 +1,1 @@
+"""The compiled path driver, and its solver of penalised least squares."""
