@@ -6,7 +6,7 @@ fixed, stopping at each sign change to drop that column.
 
 import math
 
-from fastsolve.arrays import StopFlag
+from fastsolve.arrays import Floats, StopFlag
 from fastsolve.jit.kernel import jit
 from fastsolve.jit.lanes import LANES, splat, store
 from fastsolve.jit.stop import stop_requested
@@ -16,17 +16,8 @@ from fastsolve.linalg.vectors import fill, take_largest
 from fastsolve.solvers.regression.engine.certificate import Goal, bound, pull
 from fastsolve.solvers.regression.engine.cholesky_insertion import admit, admit_carefully, exchange
 from fastsolve.solvers.regression.engine.columns import Columns
-from fastsolve.solvers.regression.engine.orthant import has_kink, set_slope, take_step
-from fastsolve.solvers.regression.engine.working_set import (
-    CHOSEN,
-    COEF,
-    L1,
-    SCRATCH,
-    SIGN,
-    SLOPE,
-    STEP,
-    WorkingSet,
-)
+from fastsolve.solvers.regression.engine.orthant import descent_rate, has_kink, take_step
+from fastsolve.solvers.regression.engine.working_set import WorkingSet
 
 # How a round left the members: optimal, moved since, or short of a step that the factor got wrong.
 OPTIMAL, EXCHANGED, OVERSHOT = range(3)
@@ -34,31 +25,31 @@ OPTIMAL, EXCHANGED, OVERSHOT = range(3)
 
 @jit("step")
 def choose_entrants(
-    ws: WorkingSet, factor: Factor, goal: Goal, forecast_row: int, norm: float
+    ws: WorkingSet, factor: Factor, goal: Goal, forecast: Floats, norm: float
 ) -> int:
     """Drop members at zero, and list in CHOSEN the slots to admit; return how many.
 
     Those already nonzero come first, then the worst violators of the gradient in `forecast_row`.
     `norm` is the residual's.
     """
-    table, chosen = ws.table, ws.indices[CHOSEN]
-    coef, sign, forecast = table[COEF], table[SIGN], table[forecast_row]
+    chosen = ws.entrants
+    coef, sign = ws.coef, ws.sign
     fill(sign, 0.0)
     for position in range(factor.size[0] - 1, -1, -1):
         slot = factor.members[position]
         if coef[slot] == 0.0:
-            remove(factor, position, table[SCRATCH + 1])
+            remove(factor, position, ws.scratch[1])
         else:
             sign[slot] = math.copysign(1.0, coef[slot])
 
     count = 0
     for slot in range(ws.features.size):
-        if (sign[slot] == 0.0) & ((coef[slot] != 0.0) | (not has_kink(table, slot, goal))):
+        if (sign[slot] == 0.0) & ((coef[slot] != 0.0) | (not has_kink(ws, slot, goal))):
             sign[slot], chosen[count] = math.copysign(1.0, coef[slot]), slot
             count += 1
-    excesses, slots, violators = table[SCRATCH + 1], table[SCRATCH + 2], 0
+    excesses, slots, violators = ws.scratch[1], ws.scratch[2], 0
     for slot in range(ws.features.size):
-        excess = pull(forecast[slot], goal.positive) - bound(goal.alpha * table[L1, slot], norm)
+        excess = pull(forecast[slot], goal.positive) - bound(goal.alpha * ws.l1[slot], norm)
         excesses[violators], slots[violators] = excess, slot
         violators += (excess > 0.0) & (sign[slot] == 0.0)
     store(excesses, violators, splat(0.0))
@@ -72,13 +63,12 @@ def choose_entrants(
 @jit("step")
 def _newton_step(ws: WorkingSet, factor: Factor, goal: Goal, stop: StopFlag) -> None:
     """Fill STEP with a move to the minimum over the members that survive it."""
-    table, slopes = ws.table, ws.table[SCRATCH + 1]
+    slopes = ws.scratch[1]
     for position in range(factor.size[0]):
-        set_slope(table, factor.members[position], goal)
-        slopes[position] = table[SLOPE, factor.members[position]]
+        slopes[position] = descent_rate(ws, factor.members[position], goal)
     kink_above = -1.0 if goal.positive else 0.0 if goal.alpha > 0.0 else math.inf
-    point = SignedPoint(table[COEF], table[SIGN], table[L1], kink_above)
-    newton_step(factor, point, slopes, table[STEP], table[SCRATCH], stop)
+    point = SignedPoint(ws.coef, ws.sign, ws.l1, kink_above)
+    newton_step(factor, point, slopes, ws.step, ws.scratch[0], stop)
 
 
 @jit("step")
@@ -98,7 +88,7 @@ def advance(
     The factor holds the ridge term of `factor_alpha`. If that is above the goal's, the step falls a
     little short, and the next round makes up for it. Returns OPTIMAL, EXCHANGED or OVERSHOT.
     """
-    entrants, passed_over, before = ws.indices[CHOSEN, :count], 0, factor.size[0]
+    entrants, passed_over, before = ws.entrants[:count], 0, factor.size[0]
     for first in range(0, count, LANES):
         batch, position = entrants[first : first + LANES], factor.size[0]
         if stop_requested(stop):
@@ -120,7 +110,7 @@ def advance(
     # A step that only freed room leaves the next round able to admit the plain way.
     stuck = factor.size[0] <= before and (admitted > before or factor.size[0] == before)
     for c in range(passed_over):
-        if (stuck or ws.table[COEF, entrants[c]] != 0.0) and not stop_requested(stop):
+        if (stuck or ws.coef[entrants[c]] != 0.0) and not stop_requested(stop):
             exchange(columns, ws, factor, goal, entrants[c], rank_bound)
             outcome = max(outcome, EXCHANGED)
     return outcome

@@ -26,21 +26,11 @@ from fastsolve.solvers.regression.engine.columns import (
     dots,
 )
 from fastsolve.solvers.regression.engine.orthant import has_kink
-from fastsolve.solvers.regression.engine.working_set import (
-    CHANGE,
-    COEF,
-    L1,
-    L2,
-    OFFSETS,
-    RESIDUAL,
-    SCRATCH,
-    SIGN,
-    WorkingSet,
-)
+from fastsolve.solvers.regression.engine.working_set import WorkingSet
 
 _SMALLEST_PIVOT = 1e-9  # a smaller squared distance from the members is lost in their products
 _FLAT = 1e-26  # curvature below this, along a unit direction, is rounding error
-_DIRECTION, _ABOVE, _CORRECTION = SCRATCH, SCRATCH + 1, SCRATCH + 2
+_DIRECTION, _ABOVE, _CORRECTION = range(3)
 
 
 @jit("step")
@@ -49,13 +39,11 @@ def admit(columns: Columns, ws: WorkingSet, factor: Factor, slots: Ints, alpha: 
     size, count = factor.size[0], slots.size
     for c in range(count):
         factor.members[size + c] = slots[c]
-    bundle_columns(columns, slots, ws.bundle)
-    bundle_dots(
-        columns, factor.members[: size + count], ws.bundle, ws.products, ws.indices[OFFSETS]
-    )
+    bundle_columns(columns, slots, ws.row_bundle)
+    bundle_dots(columns, factor.members[: size + count], ws.row_bundle, ws.slot_bundle)
     for c in range(count):
-        ws.products[LANES * (size + c) + c] += alpha * ws.table[L2, slots[c]]
-    extend(factor, count, ws.products, _SMALLEST_PIVOT)
+        ws.slot_bundle[LANES * (size + c) + c] += alpha * ws.l2[slots[c]]
+    extend(factor, count, ws.slot_bundle, _SMALLEST_PIVOT)
 
 
 @jit("step")
@@ -68,25 +56,25 @@ def _orthogonalise(
     CHANGE; and its column of the factor in _ABOVE. Returns the curvature along the combination, or
     0 if that is lost in rounding. Products of the columns alone would lose half the digits.
     """
-    table, offsets, size, change = ws.table, ws.indices[OFFSETS], factor.size[0], ws.vectors[CHANGE]
-    direction, correction = table[_DIRECTION], table[_CORRECTION]
+    size, change = factor.size[0], ws.scratch_vector
+    direction, correction = ws.scratch[_DIRECTION], ws.scratch[_CORRECTION]
     fill(direction[:size], 0.0)
     factor.members[size], direction[size] = slot, -1.0
     moved, last = factor.members[: size + 1], math.inf
     while True:
-        curvature, square = combine(columns, moved, direction, change, offsets), 0.0
+        curvature, square = combine(columns, moved, direction, change), 0.0
         for c in range(size + 1):
-            curvature += alpha * table[L2, moved[c]] * direction[c] ** 2
+            curvature += alpha * ws.l2[moved[c]] * direction[c] ** 2
             square += direction[c] ** 2
         if not curvature > _FLAT * square:
             return 0.0
         if curvature > 0.9 * last:
-            multiply_upper(factor, direction, table[_ABOVE])
+            multiply_upper(factor, direction, ws.scratch[_ABOVE])
             return curvature
         last = curvature
-        dots(columns, moved[:size], change, correction, offsets)
+        dots(columns, moved[:size], change, correction)
         for c in range(size):
-            correction[c] -= alpha * table[L2, moved[c]] * direction[c]
+            correction[c] -= alpha * ws.l2[moved[c]] * direction[c]
         solve_lower(factor, correction)
         solve_upper(factor, correction)
         for c in range(size):
@@ -102,7 +90,7 @@ def admit_carefully(
         if factor.size[0] < rank_bound:
             curvature = _orthogonalise(columns, ws, factor, slot, alpha)
             if curvature > 0.0:
-                append(factor, slot, ws.table[_ABOVE], 1, math.sqrt(curvature))
+                append(factor, slot, ws.scratch[_ABOVE], 1, math.sqrt(curvature))
 
 
 @jit("deferred")
@@ -110,11 +98,11 @@ def exchange(
     columns: Columns, ws: WorkingSet, factor: Factor, goal: Goal, slot: int, rank_bound: int
 ) -> None:
     """Move a column that was passed over against the members, until one of them reaches zero."""
-    table, size, residual = ws.table, factor.size[0], ws.vectors[RESIDUAL]
-    direction, change, coef, sign = table[_DIRECTION], ws.vectors[CHANGE], table[COEF], table[SIGN]
+    size, residual = factor.size[0], ws.residual
+    direction, change, coef, sign = ws.scratch[_DIRECTION], ws.scratch_vector, ws.coef, ws.sign
     norm, threshold = (
         math.sqrt(dot(residual, 0, residual, columns.length)),
-        goal.alpha * table[L1, slot],
+        goal.alpha * ws.l1[slot],
     )
     if coef[slot] == 0.0:
         gradient = column_dot(columns, slot, residual)
@@ -127,7 +115,7 @@ def exchange(
     square = 0.0
     for c in range(size + 1):
         j, square = moved[c], square + direction[c] ** 2
-        slope -= goal.alpha * (table[L1, j] * sign[j] + table[L2, j] * coef[j]) * direction[c]
+        slope -= goal.alpha * (ws.l1[j] * sign[j] + ws.l2[j] * coef[j]) * direction[c]
     flat, noise = curvature == 0.0, 0.25 * (bound(threshold, norm) - threshold)
     level = abs(slope) <= (noise * math.sqrt(square) if flat else noise)
     if flat and level:
@@ -139,7 +127,7 @@ def exchange(
     for c in range(size + 1):
         j = moved[c]
         closing = -way * sign[j] * direction[c]
-        stops = has_kink(table, j, goal) or (flat and c == size)
+        stops = has_kink(ws, j, goal) or (flat and c == size)
         # A member whose share of the direction is rounding error cannot be exchanged.
         if stops and closing > 1e-11 and abs(coef[j]) < length * closing:
             length, blocker = abs(coef[j]) / closing, c
@@ -148,12 +136,12 @@ def exchange(
     for c in range(size + 1):
         j = moved[c]
         coef[j] += way * length * direction[c]
-        if c == blocker or (coef[j] * sign[j] < 0.0 and has_kink(table, j, goal)):
+        if c == blocker or (coef[j] * sign[j] < 0.0 and has_kink(ws, j, goal)):
             coef[j] = 0.0
     add_multiple(change, 0, way * length, residual, columns.length)
     if blocker < 0 and size < rank_bound:
-        append(factor, slot, table[_ABOVE], 1, math.sqrt(curvature))
+        append(factor, slot, ws.scratch[_ABOVE], 1, math.sqrt(curvature))
     elif 0 <= blocker < size:
-        remove(factor, blocker, table[_ABOVE])
+        remove(factor, blocker, ws.scratch[_ABOVE])
         factor.members[size] = slot
         admit(columns, ws, factor, factor.members[size : size + 1], goal.alpha)

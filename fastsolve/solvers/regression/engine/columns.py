@@ -43,6 +43,7 @@ class Columns(NamedTuple):
     rows: RowIndices
     means: Floats  # the centring that a sparse column still lacks
     root_weights: Floats
+    offsets: Ints  # scratch space, with an entry for each slot
 
 
 @jit("inline")
@@ -83,33 +84,35 @@ def settle(columns: Columns, vector: Floats) -> float:
 
 
 @jit("step")
-def dots(columns: Columns, slots: Ints, vector: Floats, out: Floats, offsets: Ints) -> None:
-    """out[c] = (column slots[c])ᵀ·vector. `offsets` is scratch space."""
+def dots(columns: Columns, slots: Ints, vector: Floats, out: Floats) -> None:
+    """out[c] = (column slots[c])ᵀ·vector."""
     for c in range(slots.size):
         if columns.sparse:
             out[c] = column_dot(columns, slots[c], vector)
         else:
-            offsets[c] = columns.starts[slots[c]]
+            columns.offsets[c] = columns.starts[slots[c]]
     if not columns.sparse:
-        column_dots(columns.values, offsets[: slots.size], 0, columns.length, vector, out)
+        column_dots(columns.values, columns.offsets[: slots.size], 0, columns.length, vector, out)
 
 
 @jit("step")
-def combine(columns: Columns, slots: Ints, amounts: Floats, out: Floats, offsets: Ints) -> float:
-    """out = −Σ_c amounts[c]·(column slots[c]); returns ‖out‖². `offsets` is scratch space."""
+def combine(columns: Columns, slots: Ints, amounts: Floats, out: Floats) -> float:
+    """out = −Σ_c amounts[c]·(column slots[c]); returns ‖out‖²."""
     fill(out, 0.0)
     for c in range(slots.size):
         if columns.sparse:
             subtract_column(columns, slots[c], amounts[c], out)
         else:
-            offsets[c] = columns.starts[slots[c]]
+            columns.offsets[c] = columns.starts[slots[c]]
     if not columns.sparse:
-        subtract_columns(columns.values, offsets[: slots.size], 0, columns.length, amounts, out)
+        subtract_columns(
+            columns.values, columns.offsets[: slots.size], 0, columns.length, amounts, out
+        )
     return settle(columns, out)
 
 
 @jit("step")
-def bundle_dots(columns: Columns, slots: Ints, bundle: Floats, out: Floats, offsets: Ints) -> None:
+def bundle_dots(columns: Columns, slots: Ints, bundle: Floats, out: Floats) -> None:
     """`dots` for eight settled vectors at once."""
     fill(out[: LANES * (slots.size + LANES)], 0.0)
     for c in range(slots.size):
@@ -118,9 +121,11 @@ def bundle_dots(columns: Columns, slots: Ints, bundle: Floats, out: Floats, offs
             store(
                 out, LANES * c, sparse_products(columns.values, columns.rows, start, stop, bundle)
             )
-        offsets[c] = start
+        columns.offsets[c] = start
     if not columns.sparse:
-        add_column_products(columns.values, offsets[: slots.size], columns.length, bundle, out)
+        add_column_products(
+            columns.values, columns.offsets[: slots.size], columns.length, bundle, out
+        )
 
 
 @jit("step")
@@ -235,7 +240,7 @@ def no_columns(sparse: bool, centred: bool, root_weights: Floats, memory: Floats
     """An empty set, which will keep its first columns in `memory`."""
     rows = np.empty(memory.size * sparse, np.uint32)
     length, starts = root_weights.size - LANES, np.empty(0, np.int64)
-    return Columns(sparse, centred, length, memory, starts, rows, memory[:0], root_weights)
+    return Columns(sparse, centred, length, memory, starts, rows, memory[:0], root_weights, starts)
 
 
 @jit("step")
@@ -258,7 +263,15 @@ def with_layout(old: Columns, starts: Ints, entries_of_x: int) -> Columns:
         rows = np.empty(values.size * old.sparse, np.uint32)
     means = zeros(starts.size) if old.sparse else old.means
     return Columns(
-        old.sparse, old.centred, old.length, values, starts, rows, means, old.root_weights
+        old.sparse,
+        old.centred,
+        old.length,
+        values,
+        starts,
+        rows,
+        means,
+        old.root_weights,
+        np.empty(starts.size, np.int64),
     )
 
 

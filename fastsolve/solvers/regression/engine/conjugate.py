@@ -8,22 +8,8 @@ from fastsolve.jit.stop import stop_requested
 from fastsolve.linalg.vectors import fill
 from fastsolve.solvers.regression.engine.certificate import Goal
 from fastsolve.solvers.regression.engine.columns import Columns, combine, dots, settle
-from fastsolve.solvers.regression.engine.orthant import has_kink, set_slope, take_step
-from fastsolve.solvers.regression.engine.working_set import (
-    CHANGE,
-    CHOSEN,
-    COEF,
-    GRADIENT,
-    L1,
-    L2,
-    OFFSETS,
-    RESIDUAL,
-    SCRATCH,
-    SIGN,
-    SLOPE,
-    STEP,
-    WorkingSet,
-)
+from fastsolve.solvers.regression.engine.orthant import descent_rate, has_kink, take_step
+from fastsolve.solvers.regression.engine.working_set import WorkingSet
 
 
 @jit("inline")
@@ -43,12 +29,12 @@ def _typical_ridge(columns: Columns, ws: WorkingSet, face: Ints, alpha: float) -
         return 0.0
     ridge = 0.0
     for slot in face:
-        ridge = max(ridge, alpha * ws.table[L2, slot])
+        ridge = max(ridge, alpha * ws.l2[slot])
     while ridge > 0.0:
         weaker = unridged = 0
         for slot in face:
-            weaker += alpha * ws.table[L2, slot] <= 0.5 * ridge
-            unridged += ws.table[L2, slot] == 0.0
+            weaker += alpha * ws.l2[slot] <= 0.5 * ridge
+            unridged += ws.l2[slot] == 0.0
         if unridged >= columns.length:
             return 0.0
         if weaker < columns.length:
@@ -71,35 +57,34 @@ def conjugate_gradients(
 
     Signs are ignored until the coefficients that crossed zero put much of the gain at risk.
     """
-    table, offsets, change = ws.table, ws.indices[OFFSETS], ws.vectors[CHANGE]
-    direction, slope, product = table[SCRATCH], table[SCRATCH + 1], table[SCRATCH + 2]
+    change = ws.scratch_vector
+    direction, slope, product = ws.scratch[0], ws.scratch[1], ws.scratch[2]
     count = 0
     for slot in range(ws.features.size):
-        free = goal.alpha * (table[L1, slot] + table[L2, slot]) == 0.0
-        ws.indices[CHOSEN, count] = slot
-        count += table[COEF, slot] != 0.0 and (free or not free_only)
-    face = ws.indices[CHOSEN, :count]
+        free = goal.alpha * (ws.l1[slot] + ws.l2[slot]) == 0.0
+        ws.entrants[count] = slot
+        count += ws.coef[slot] != 0.0 and (free or not free_only)
+    face = ws.entrants[:count]
     typical_ridge = _typical_ridge(columns, ws, face, goal.alpha)
 
-    fill(table[STEP], 0.0)
-    settle(columns, ws.vectors[RESIDUAL])
-    dots(columns, face, ws.vectors[RESIDUAL], product, offsets)
+    fill(ws.step, 0.0)
+    settle(columns, ws.residual)
+    dots(columns, face, ws.residual, product)
     energy = 0.0
     for c in range(count):
         slot = face[c]
-        table[GRADIENT, slot], table[SIGN, slot] = product[c], math.copysign(1.0, table[COEF, slot])
-        set_slope(table, slot, goal)
-        slope[c] = table[SLOPE, slot]
-        direction[c] = slope[c] * _preconditioner(goal.alpha * table[L2, slot], typical_ridge)
+        ws.gradient[slot], ws.sign[slot] = product[c], math.copysign(1.0, ws.coef[slot])
+        slope[c] = descent_rate(ws, slot, goal)
+        direction[c] = slope[c] * _preconditioner(goal.alpha * ws.l2[slot], typical_ridge)
         energy += slope[c] * direction[c]
 
     enough, gain, iterations = energy * reduction**2, 0.0, 0
     while energy > enough and iterations < budget and not stop_requested(stop):
         iterations += 1
-        curvature, size = combine(columns, face, direction, change, offsets), 0.0
-        dots(columns, face, change, product, offsets)
+        curvature, size = combine(columns, face, direction, change), 0.0
+        dots(columns, face, change, product)
         for c in range(count):
-            curvature += goal.alpha * table[L2, face[c]] * direction[c] ** 2
+            curvature += goal.alpha * ws.l2[face[c]] * direction[c] ** 2
             size += direction[c] ** 2
         if curvature <= 1e-22 * size:
             break
@@ -107,23 +92,21 @@ def conjugate_gradients(
         gain += length * energy
         energy = at_risk = 0.0
         for c in range(count):
-            slot, ridge = face[c], goal.alpha * table[L2, face[c]]
-            table[STEP, slot] += length * direction[c]
+            slot, ridge = face[c], goal.alpha * ws.l2[face[c]]
+            ws.step[slot] += length * direction[c]
             slope[c] += length * (product[c] - ridge * direction[c])
             product[c] = slope[c] * _preconditioner(ridge, typical_ridge)
             energy += slope[c] * product[c]
-            if has_kink(table, slot, goal):
-                at_risk += (
-                    min(table[SIGN, slot] * (table[COEF, slot] + table[STEP, slot]), 0.0) ** 2
-                )
+            if has_kink(ws, slot, goal):
+                at_risk += min(ws.sign[slot] * (ws.coef[slot] + ws.step[slot]), 0.0) ** 2
         if at_risk > 0.5 * gain:
             break
         for c in range(count):
             direction[c] = product[c] + energy / previous * direction[c]
 
     for slot in face:
-        crossed = table[SIGN, slot] * (table[COEF, slot] + table[STEP, slot]) < 0.0
-        if crossed and has_kink(table, slot, goal):
-            table[STEP, slot] = -table[COEF, slot]
+        crossed = ws.sign[slot] * (ws.coef[slot] + ws.step[slot]) < 0.0
+        if crossed and has_kink(ws, slot, goal):
+            ws.step[slot] = -ws.coef[slot]
     take_step(columns, ws, goal)
     return iterations

@@ -6,23 +6,10 @@ import numpy as np
 
 from fastsolve.arrays import Ints
 from fastsolve.jit.kernel import jit
-from fastsolve.jit.lanes import LANES, load, store
 from fastsolve.linalg.rounding import SUM_ROUNDING
 from fastsolve.solvers.regression.engine.certificate import Goal, pull
 from fastsolve.solvers.regression.engine.columns import Columns, column_dot, subtract_column
-from fastsolve.solvers.regression.engine.working_set import (
-    CHOSEN,
-    COEF,
-    EARLIER_COEF,
-    EARLIER_RESIDUAL,
-    GRADIENT,
-    L1,
-    L2,
-    ORDER,
-    RESIDUAL,
-    STEP,
-    WorkingSet,
-)
+from fastsolve.solvers.regression.engine.working_set import WorkingSet
 
 
 @jit("step")
@@ -37,8 +24,8 @@ def _shuffle(order: Ints, seed: int) -> None:
 @jit("step")
 def _visit(columns: Columns, ws: WorkingSet, goal: Goal, slots: Ints) -> tuple[int, float]:
     """Minimise along each of `slots`; return the changes of support, and the squared moves' sum."""
-    coef, gradient, l1, l2 = ws.table[COEF], ws.table[GRADIENT], ws.table[L1], ws.table[L2]
-    residual, moves, changes, moved = ws.vectors[RESIDUAL], ws.table[STEP], 0, 0.0
+    coef, gradient, l1, l2 = ws.coef, ws.gradient, ws.l1, ws.l2
+    residual, moves, changes, moved = ws.residual, ws.squared_moves, 0, 0.0
     for slot in slots:
         old, threshold = coef[slot], goal.alpha * l1[slot]
         gradient[slot] = column_dot(columns, slot, residual)
@@ -57,7 +44,7 @@ def _visit(columns: Columns, ws: WorkingSet, goal: Goal, slots: Ints) -> tuple[i
 @jit("step")
 def sweep(columns: Columns, ws: WorkingSet, goal: Goal, seed: int) -> tuple[int, float]:
     """`_visit` every slot. The gradient is left as each met it, so it lags by up to a sweep."""
-    order = ws.indices[ORDER, : ws.features.size]
+    order = ws.sweep_order[: ws.features.size]
     if not columns.sparse:
         _shuffle(order, seed)  # a fixed order crawls on columns that share a common factor
     return _visit(columns, ws, goal, order)
@@ -69,7 +56,7 @@ def revisit_movers(columns: Columns, ws: WorkingSet, goal: Goal, moved: float) -
 
     In sparse data, slow progress is mostly a few near-duplicate columns trading weight.
     """
-    chosen, count, entries, moves = ws.indices[CHOSEN], 0, 0, ws.table[STEP]
+    chosen, count, entries, moves = ws.entrants, 0, 0, ws.squared_moves
     typical = 3.0 * moved / max(ws.features.size, 1)
     for slot in range(ws.features.size):
         chosen[count] = slot
@@ -79,21 +66,3 @@ def revisit_movers(columns: Columns, ws: WorkingSet, goal: Goal, moved: float) -
     for _ in range(min(int(0.5 * columns.starts[-1] / (entries + 1)), 16)):
         if _visit(columns, ws, goal, chosen[:count])[1] < 0.005 * moved:
             break
-
-
-@jit("step")
-def extrapolate(columns: Columns, ws: WorkingSet, stride: float) -> None:
-    """Go on in the direction of the path's last step, `stride` times as far, without crossing 0."""
-    coef, earlier = ws.table[COEF], ws.table[EARLIER_COEF]
-    residual, earlier_residual = ws.vectors[RESIDUAL], ws.vectors[EARLIER_RESIDUAL]
-    for i in range(0, residual.size, LANES):
-        now = load(residual, i)
-        store(residual, i, now + stride * (now - load(earlier_residual, i)))
-        store(earlier_residual, i, now)
-    for slot in range(ws.features.size):
-        now_coef = coef[slot]
-        guess = now_coef + stride * (now_coef - earlier[slot])
-        if guess != 0.0 and guess * now_coef <= 0.0:
-            subtract_column(columns, slot, -guess, residual)
-            guess = 0.0
-        coef[slot], earlier[slot] = guess, now_coef

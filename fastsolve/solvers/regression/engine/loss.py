@@ -1,10 +1,8 @@
-"""What the path driver asks of a loss, and the squared loss's answers.
+"""The four things that the path driver asks of a loss, and the squared loss's answers.
 
-Whatever the loss, the working set's RESIDUAL leaves `solve_penalty` as a dual point: the vector
-whose products with the columns are minus the loss's gradient.
+Another loss is a NamedTuple that registers its own version of each function.
 """
 
-import math
 from typing import Any, NamedTuple
 
 from fastsolve.arrays import Floats, StopFlag
@@ -13,21 +11,24 @@ from fastsolve.linalg.cholesky import Factor
 from fastsolve.linalg.products import dot
 from fastsolve.solvers.regression.engine.certificate import Goal, Progress, measure
 from fastsolve.solvers.regression.engine.columns import Columns
-from fastsolve.solvers.regression.engine.planning import Job
+from fastsolve.solvers.regression.engine.history import Allowance, History
 from fastsolve.solvers.regression.engine.problem import Problem
-from fastsolve.solvers.regression.engine.restricted import Allowance, History, solve_restricted
-from fastsolve.solvers.regression.engine.verification import DRIFT, DUAL_SQUARE, OUTSIDE, SQUARE
-from fastsolve.solvers.regression.engine.working_set import L1, L2, SCRATCH, WorkingSet
+from fastsolve.solvers.regression.engine.restricted import solve_restricted
+from fastsolve.solvers.regression.engine.verification import CheckedPoint
+from fastsolve.solvers.regression.engine.working_set import WorkingSet
 
 
 class Squared(NamedTuple):
-    intercept: float
+    intercept: float  # of the centred columns, which is the mean of y
 
 
 @by_type
 @jit("allocating")
-def for_working_set(loss: Squared, columns: Columns, ws: WorkingSet) -> Any:
-    """The loss, with whatever it needs for a new working set."""
+def for_working_set(loss: Squared, columns: Columns, row_bundle: Floats) -> Any:
+    """The loss, with whatever it needs for a new working set of these columns.
+
+    `row_bundle` is that set's scratch space, which a working set of the loss's own may share.
+    """
     return loss
 
 
@@ -52,27 +53,38 @@ def solve_penalty(
     lane: int,
     stop: StopFlag,
 ) -> int:
-    """Solve on the working set, and return a status of `solve_restricted`."""
+    """Solve on the working set, and return FINISHED, STALLED or NEEDS_ROOM.
+
+    Whatever the loss, `history` is left with the work of this solve alone, and `ws.residual` with
+    a dual point: a vector whose products with the columns are minus the loss's gradient.
+    """
     return solve_restricted(columns, ws, factor, history, goal, allowance, stop)
 
 
 @by_type
 @jit("step")
 def certify(
-    loss: Squared, problem: Problem, ws: WorkingSet, job: Job, lane: int, goal: Goal
+    loss: Squared, problem: Problem, ws: WorkingSet, point: CheckedPoint, goal: Goal
 ) -> tuple[Progress, float]:
-    """The certificate and the intercept of a lane that has been checked and loaded."""
-    table, lanes = ws.table, job.lanes
-    square, drift = lanes[DUAL_SQUARE, lane], math.sqrt(lanes[DRIFT, lane])
-    found = measure(
-        table[SCRATCH],
-        table[SCRATCH + 1],
-        table[L1],
-        table[L2],
+    """The certificate of `point` on all of X, and its intercept for the centred columns.
+
+    The point lies in `ws.scratch`, so the only scratch space on offer is `ws.scratch_vector`.
+    """
+    at_dual = measure(
+        point.coef,
+        point.gradient,
+        ws.l1,
+        ws.l2,
         goal,
-        square,
-        drift,
-        lanes[OUTSIDE, lane],
+        point.dual_square,
+        point.drift,
+        point.outside_ratio,
     )
-    objective = max(found.objective + 0.5 * (lanes[SQUARE, lane] - square), 0.0)
-    return Progress(objective, found.gap, found.certified, found.shortfall), loss.intercept
+    objective = at_dual.objective + 0.5 * (point.residual_square - point.dual_square)
+    progress = Progress(
+        objective=max(objective, 0.0),
+        gap=at_dual.gap,
+        certified=at_dual.certified,
+        shortfall=at_dual.shortfall,
+    )
+    return progress, loss.intercept

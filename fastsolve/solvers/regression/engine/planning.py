@@ -8,10 +8,11 @@ from fastsolve.arrays import Floats, StopFlag
 from fastsolve.jit.kernel import jit
 from fastsolve.jit.lanes import LANES, any_above, load, splat
 from fastsolve.linalg.design import SPARSE
+from fastsolve.solvers.regression.engine.extrapolation import path_stride
+from fastsolve.solvers.regression.engine.history import HISTORY
 from fastsolve.solvers.regression.engine.problem import Problem
-from fastsolve.solvers.regression.engine.restricted import HISTORY, path_stride
 from fastsolve.solvers.regression.engine.screening import Screen, flag_violators, forecast
-from fastsolve.solvers.regression.engine.verification import ALPHA, OUTSIDE
+from fastsolve.solvers.regression.engine.verification import Round
 from fastsolve.solvers.regression.engine.working_set import WorkingSet, support_size
 
 REACH = 0.5  # a round spans penalties down to this share of its first
@@ -44,8 +45,7 @@ class Job(NamedTuple):
     max_iter: int
     target_norm: float
     state: Any  # one STATE
-    lanes: Floats
-    duals: Floats  # a bundle: the solver's residual at each penalty of the round
+    lanes: Round
     stop: StopFlag
 
 
@@ -75,8 +75,8 @@ def plan_round(problem: Problem, screen: Screen, ws: WorkingSet, job: Job, spent
     state.leading = crowded and may_lead
     if state.leading:
         state.end, likely = state.done + 1, _rank_for(problem, screen, state, lead)
-    if any_above(load(job.lanes[OUTSIDE], 0), splat(1.0)):
-        flag_violators(problem, screen, job.lanes[ALPHA])
+    if any_above(load(job.lanes.outside_ratios, 0), splat(1.0)):
+        flag_violators(problem, screen, job.lanes.alphas)
 
     support = support_size(ws)
     # Short sparse columns are cheap insurance against a second round for a lone penalty.

@@ -38,6 +38,10 @@ _LARGEST_RIDGE = 1e180  # as good as infinite, but still finite when multiplied 
 # Rows of `Problem.table`, which has a column for each column of X.
 MEAN, INVERSE_NORM, L1, L2, CORRELATION = range(5)
 
+# Flags for `Problem.forced`, with which a test overrules the choice of methods by their cost.
+BY_COST = 0
+ONLY_DESCENT, ONLY_ACTIVE_SET, ALWAYS_QUANTISE, NEVER_QUANTISE = 1, 2, 4, 8
+
 
 class Model(NamedTuple):
     """The user's choices that shape the objective."""
@@ -61,6 +65,7 @@ class Problem(NamedTuple):
     centred: bool
     positive: bool
     has_huge_means: bool
+    forced: int  # BY_COST, unless a test sets some of the flags above
     most_nonzeros: int  # past this the path is abandoned, for a caller with a better method
 
 
@@ -173,6 +178,7 @@ def prepare(design: Design, y: Floats, weights: Floats, model: Model) -> tuple[P
         model.fit_intercept,
         model.positive,
         _has_huge_means(table),
+        BY_COST,
         p,
     )
     return problem, valid and _in_range(splat(origin), splat(reach), splat(square))

@@ -31,7 +31,6 @@ from fastsolve.solvers.regression.engine.certificate import pull
 from fastsolve.solvers.regression.engine.planning import Job
 from fastsolve.solvers.regression.engine.problem import INVERSE_NORM, L1, MEAN, Problem
 from fastsolve.solvers.regression.engine.screening import Screen
-from fastsolve.solvers.regression.engine.verification import ALPHA
 from fastsolve.solvers.regression.engine.working_set import WorkingSet
 
 _SCALE = 32_000.0
@@ -185,7 +184,7 @@ def try_sketch(problem: Problem, ws: WorkingSet, screen: Screen, job: Job) -> bo
     ):
         state.sketches += 1
         if correlate_sketch(
-            problem, screen, job.duals, job.lanes[ALPHA], ws.bundle, state.sketches > 1
+            problem, screen, job.lanes.duals, job.lanes.alphas, ws.row_bundle, state.sketches > 1
         ):
             return True
     state.passes += 1

@@ -5,17 +5,14 @@ wastes much more than the other would have cost.
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-import numpy as np
-
-from fastsolve.arrays import StopFlag
+from fastsolve.arrays import Floats, StopFlag
 from fastsolve.jit.kernel import jit
 from fastsolve.jit.lanes import LANES
 from fastsolve.jit.stop import stop_requested
 from fastsolve.linalg.cholesky import Factor
 from fastsolve.linalg.rounding import SUM_ROUNDING
-from fastsolve.linalg.vectors import copy
 from fastsolve.solvers.regression.engine.active_set import (
     EXCHANGED,
     OPTIMAL,
@@ -27,43 +24,26 @@ from fastsolve.solvers.regression.engine.certificate import Goal, Progress, meas
 from fastsolve.solvers.regression.engine.columns import Columns, dots, settle
 from fastsolve.solvers.regression.engine.conjugate import conjugate_gradients
 from fastsolve.solvers.regression.engine.costs import largest_factor, sweeps_to_finish
-from fastsolve.solvers.regression.engine.descent import extrapolate, revisit_movers, sweep
-from fastsolve.solvers.regression.engine.working_set import (
-    CHOSEN,
-    COEF,
-    EARLIER_COEF,
-    EARLIER_GRADIENT,
-    GRADIENT,
-    L1,
-    L2,
-    OFFSETS,
-    RESIDUAL,
-    SCRATCH,
-    WorkingSet,
+from fastsolve.solvers.regression.engine.descent import revisit_movers, sweep
+from fastsolve.solvers.regression.engine.extrapolation import (
+    extrapolate,
+    forecast_gradient,
+    path_stride,
 )
-
-FINISHED, STALLED, NEEDS_ROOM, SWITCH = range(4)
+from fastsolve.solvers.regression.engine.history import (
+    FINISHED,
+    NEEDS_ROOM,
+    STALLED,
+    SWITCH,
+    Allowance,
+    History,
+    reset_work,
+)
+from fastsolve.solvers.regression.engine.working_set import WorkingSet
 
 _STALE_RIDGE = 1.25  # the factor is rebuilt once its ridge is this many times too strong
 _SLOW = 0.8  # conjugate gradients step in when a sweep moves this much of what the last one did
 _STALLED_AFTER = 30  # iterations without progress that count as a stall
-
-# What the last penalties taught about the next, and the state of the solve in hand.
-HISTORY = np.dtype(
-    [
-        ("alpha", "f8"),
-        ("earlier_alpha", "f8"),
-        ("factor_alpha", "f8"),  # whose ridge term the factor holds
-        ("sweeps", "f8"),  # that descent is thought to need
-        ("turnover", "f8"),  # columns that entered or left the support
-        ("best_objective", "f8"),
-        ("best_shortfall", "f8"),
-        ("idle", "i8"),  # iterations since either improved
-        ("iterations", "i8"),
-        ("fresh", "i8"),  # the working set's gradient belongs to its residual
-    ]
-)
-History = Any
 
 
 class Census(NamedTuple):
@@ -76,19 +56,9 @@ class Census(NamedTuple):
     rank_bound: int  # of the Hessian
 
 
-class Allowance(NamedTuple):
-    """The terms of one solve."""
-
-    iterations: int
-    on_path: bool  # the state solves a nearby penalty
-    careful: bool  # a solve for this penalty has failed its check: take nothing on trust
-    rebuild: bool  # it has stalled, or failed again: distrust the factor too
-    reuses: int  # over how many penalties a factor built now would pay for itself
-
-
 @jit("step")
 def _census(columns: Columns, ws: WorkingSet, alpha: float) -> Census:
-    coef, earlier, l1, l2 = ws.table[COEF], ws.table[EARLIER_COEF], ws.table[L1], ws.table[L2]
+    coef, earlier, l1, l2 = ws.coef, ws.earlier_coef, ws.l1, ws.l2
     support = turnover = free = ridged = 0
     for slot in range(ws.features.size):
         support += coef[slot] != 0.0
@@ -101,22 +71,21 @@ def _census(columns: Columns, ws: WorkingSet, alpha: float) -> Census:
 @jit("step")
 def _refresh_gradient(columns: Columns, ws: WorkingSet, alpha: float, optimal: bool) -> None:
     """Where the support is known to be `optimal`, its gradient is known too."""
-    table, chosen, count = ws.table, ws.indices[CHOSEN], 0
+    chosen, count = ws.entrants, 0
     for slot in range(ws.features.size):
-        table[GRADIENT, slot] = math.copysign(alpha * table[L1, slot], table[COEF, slot])
+        ws.gradient[slot] = math.copysign(alpha * ws.l1[slot], ws.coef[slot])
         chosen[count] = slot
-        count += not optimal or table[COEF, slot] == 0.0
-    found = table[SCRATCH + 2]
-    dots(columns, chosen[:count], ws.vectors[RESIDUAL], found, ws.indices[OFFSETS])
+        count += not optimal or ws.coef[slot] == 0.0
+    found = ws.scratch[2]
+    dots(columns, chosen[:count], ws.residual, found)
     for c in range(count):
-        table[GRADIENT, chosen[c]] = found[c]
+        ws.gradient[chosen[c]] = found[c]
 
 
 @jit("step")
 def _review(ws: WorkingSet, history: History, goal: Goal, square: float) -> Progress:
     """Measure the point, and keep count of iterations that achieve nothing."""
-    table = ws.table
-    progress = measure(table[COEF], table[GRADIENT], table[L1], table[L2], goal, square, 0.0, 0.0)
+    progress = measure(ws.coef, ws.gradient, ws.l1, ws.l2, goal, square, 0.0, 0.0)
     history.idle += 1
     if (
         history.best_objective - progress.objective
@@ -148,12 +117,12 @@ def _descend(
             # The gap is small only once the residual is orthogonal to the free columns.
             sweeps += conjugate_gradients(columns, ws, goal, True, 1e-8, 10 + sweeps, stop) // 4
         if census.free or allowance.careful:
-            settle(columns, ws.vectors[RESIDUAL])
+            settle(columns, ws.residual)
             _refresh_gradient(columns, ws, goal.alpha, False)
             history.fresh = True
-        shortfall = _review(ws, history, goal, settle(columns, ws.vectors[RESIDUAL])).shortfall
+        shortfall = _review(ws, history, goal, settle(columns, ws.residual)).shortfall
         if shortfall <= 1.0:
-            history.sweeps = sweeps
+            history.expected_sweeps = sweeps
             break
         # Switch once the finish costs less than descent has, or than it will at its present rate.
         rate, last_moved = math.sqrt(moved / last_moved), moved
@@ -164,7 +133,7 @@ def _descend(
         )
         stalled = history.idle > _STALLED_AFTER
         if finish <= max(expected, sweeps, remaining) or (stalled and finish < math.inf):
-            history.sweeps, history.idle = max(history.sweeps, 3.0 * sweeps), 0
+            history.expected_sweeps, history.idle = max(history.expected_sweeps, 3.0 * sweeps), 0
             return SWITCH
         if stalled:
             return STALLED
@@ -192,7 +161,7 @@ def _finish(
     history: History,
     goal: Goal,
     allowance: Allowance,
-    forecast_row: int,
+    forecast: Floats,
     stop: StopFlag,
 ) -> int:
     """Rounds of the active-set method."""
@@ -200,7 +169,7 @@ def _finish(
     trusting = not (allowance.careful or census.ridged or census.free)
     rank_bound, room = census.rank_bound, factor.members.size - 2 * LANES
     while not stop_requested(stop):
-        square = settle(columns, ws.vectors[RESIDUAL])
+        square = settle(columns, ws.residual)
         if not history.fresh:
             _refresh_gradient(columns, ws, goal.alpha, outcome == OPTIMAL and trusting)
             history.fresh = True
@@ -211,7 +180,7 @@ def _finish(
             or history.iterations >= allowance.iterations
         ):
             break
-        count = choose_entrants(ws, factor, goal, forecast_row, math.sqrt(square))
+        count = choose_entrants(ws, factor, goal, forecast, math.sqrt(square))
         needed = min(factor.size[0] + count, rank_bound)
         if needed > room:
             return SWITCH if needed > largest_factor(columns) else NEEDS_ROOM
@@ -226,26 +195,11 @@ def _finish(
             allowance.rebuild,
             stop,
         )
-        history.iterations, history.fresh, forecast_row = history.iterations + 1, False, GRADIENT
+        history.iterations, history.fresh, forecast = history.iterations + 1, False, ws.gradient
         trusting, overshoots = trusting and history.idle == 0, overshoots + (outcome == OVERSHOT)
         if overshoots > 2 and not allowance.rebuild:
             return STALLED
     return STALLED if history.idle > _STALLED_AFTER else FINISHED
-
-
-@jit("inline")
-def path_stride(earlier: float, last: float, ahead: float) -> float:
-    """How far to extrapolate to the penalty `ahead`, in units of the path's last step."""
-    return min((last - ahead) / (earlier - last), 2.0) if earlier > last else 0.0
-
-
-@jit("step")
-def _forecast_gradient(ws: WorkingSet, stride: float) -> None:
-    """Extrapolate the gradient into SCRATCH, to tell which columns are about to enter."""
-    gradient, earlier, forecast = ws.table[GRADIENT], ws.table[EARLIER_GRADIENT], ws.table[SCRATCH]
-    for slot in range(ws.features.size):
-        forecast[slot] = gradient[slot] + stride * (gradient[slot] - earlier[slot])
-    copy(gradient, earlier)
 
 
 @jit("step")
@@ -262,7 +216,12 @@ def solve_restricted(
     census = _census(columns, ws, goal.alpha)
     if census.ridged:
         allowance = Allowance(
-            allowance[0], allowance[1], allowance[2], allowance[3], min(allowance.reuses, 2)
+            allowance[0],
+            allowance[1],
+            allowance[2],
+            allowance[3],
+            min(allowance.reuses, 2),
+            allowance.forced,
         )
         if not goal.alpha <= history.factor_alpha <= _STALE_RIDGE * goal.alpha:
             factor.size[0] = 0
@@ -270,7 +229,8 @@ def solve_restricted(
         factor.size[0] = 0
         history.factor_alpha = goal.alpha
     history.best_objective = history.best_shortfall = math.inf
-    history.idle = history.iterations = 0
+    history.idle = 0
+    reset_work(history)
 
     stride, turnover = 0.0, 0.5 * (ws.features.size - census.support)
     if allowance.on_path:
@@ -279,22 +239,22 @@ def solve_restricted(
     digits = -math.log10(min(goal.tol, 1.0) + SUM_ROUNDING)
     # Dense columns are usually correlated, which slows descent; along a path the factor is reused.
     per_digit = 1.0 if columns.sparse else 10.0 if allowance.on_path else 3.0
-    expected = max(history.sweeps, 1.0 + digits * per_digit)
+    expected = max(history.expected_sweeps, 1.0 + digits * per_digit)
     exact = expected >= sweeps_to_finish(
         columns, census.support, census.rank_bound, factor.size[0], turnover, allowance.reuses
     )
     extrapolate(columns, ws, 0.0 if exact else stride)
-    _forecast_gradient(ws, stride)
-    forecast_row = SCRATCH if history.fresh and exact else GRADIENT
+    forecast_gradient(ws, stride)
+    forecast = ws.forecast if history.fresh and exact else ws.gradient
 
     status = SWITCH
     while status == SWITCH:
         if exact:
-            status = _finish(columns, ws, factor, history, goal, allowance, forecast_row, stop)
+            status = _finish(columns, ws, factor, history, goal, allowance, forecast, stop)
         else:
             status = _descend(columns, ws, factor, history, goal, allowance, expected, stop)
-        exact, forecast_row = not exact, GRADIENT
-    settle(columns, ws.vectors[RESIDUAL])
+        exact, forecast = not exact, ws.gradient
+    settle(columns, ws.residual)
     history.earlier_alpha, history.alpha = history.alpha, goal.alpha
     history.turnover = _census(columns, ws, goal.alpha).turnover
     return status

@@ -7,7 +7,17 @@ import numpy as np
 
 from fastsolve.arrays import Floats, Ints
 from fastsolve.jit.kernel import jit
-from fastsolve.jit.lanes import LANES, any_above, largest, load, splat, store, total, where_positive
+from fastsolve.jit.lanes import (
+    LANES,
+    Lanes,
+    any_above,
+    largest,
+    load,
+    splat,
+    store,
+    total,
+    where_positive,
+)
 from fastsolve.solvers.regression.engine.certificate import pull
 from fastsolve.solvers.regression.engine.problem import CORRELATION, INVERSE_NORM, L1, Problem
 
@@ -57,21 +67,21 @@ def start_screen(problem: Problem, screen: Screen) -> float:
 
 @jit("step")
 def outside_ratios(
-    problem: Problem, screen: Screen, alphas: Floats, noise: Floats, lane: int, out: Floats
-) -> None:
+    problem: Problem, screen: Screen, penalties: Lanes, floor: Lanes, lane: int
+) -> Lanes:
     """Write each lane's greatest gradient-to-threshold ratio outside the working set, or 1.
 
     The gradient of `lane` becomes the screen's.
     """
     inverse_norms, l1 = problem.table[INVERSE_NORM], problem.table[L1]
-    penalties, floor, ratios = load(alphas, 0), load(noise, 0), splat(1.0)
+    ratios = splat(1.0)
     for j in range(problem.design.n_columns):
         force = pull(inverse_norms[j] * load(screen.products, LANES * j), problem.positive)
         screen.earlier_gradient[j] = screen.gradient[j]
         screen.gradient[j] = inverse_norms[j] * screen.products[LANES * j + lane]
         if any_above(force, penalties * l1[j]) and screen.slots[j] < 0:
             ratios = max(ratios, force / max(penalties * l1[j], floor))
-    store(out, 0, ratios)
+    return ratios
 
 
 @jit("step")

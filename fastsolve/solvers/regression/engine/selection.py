@@ -7,14 +7,7 @@ from fastsolve.jit.kernel import jit
 from fastsolve.jit.lanes import LANES, any_above, load, splat
 from fastsolve.linalg.cholesky import Factor, remove
 from fastsolve.solvers.regression.engine.screening import Screen
-from fastsolve.solvers.regression.engine.working_set import (
-    BY_FEATURE,
-    COEF,
-    EARLIER_COEF,
-    MOVED,
-    SCRATCH,
-    WorkingSet,
-)
+from fastsolve.solvers.regression.engine.working_set import WorkingSet
 
 
 @jit("step")
@@ -48,13 +41,12 @@ def _cut_for(distance: Floats, quota: int, scale: float) -> tuple[float, int]:
 @jit("step")
 def _pin_needed(screen: Screen, ws: WorkingSet, factor: Factor, keep_all: bool) -> None:
     """Force in the columns that any solution still in use depends on."""
-    table = ws.table
     for position in range(factor.size[0] - 1, -1, -1):
-        if table[COEF, factor.members[position]] == 0.0:
-            remove(factor, position, table[SCRATCH])
+        if ws.coef[factor.members[position]] == 0.0:
+            remove(factor, position, ws.scratch[0])
     for slot in range(ws.features.size):
-        saved = any_above(abs(load(ws.saved, LANES * slot)), splat(0.0))
-        if keep_all or saved or table[COEF, slot] != 0.0 or table[EARLIER_COEF, slot] != 0.0:
+        saved = any_above(abs(load(ws.lane_coefs, LANES * slot)), splat(0.0))
+        if keep_all or saved or ws.coef[slot] != 0.0 or ws.earlier_coef[slot] != 0.0:
             screen.distance[ws.features[slot]] = -math.inf
 
 
@@ -72,7 +64,7 @@ def assign_slots(
     screen: Screen, cut: float, old: WorkingSet, new: WorkingSet, factor: Factor
 ) -> int:
     """Give the first slots to the columns that stay; list their old ones in MOVED; count them."""
-    slots, origins, held = screen.slots, new.indices[MOVED], 0
+    slots, origins, held = screen.slots, new.scratch_slots, 0
     for slot in range(old.features.size):
         j = old.features[slot]
         slots[j] = held if screen.distance[j] < cut else -1
@@ -87,6 +79,6 @@ def assign_slots(
             if slots[j] < 0:
                 new.features[size], slots[j] = j, size
                 size += 1
-            new.indices[BY_FEATURE, seen] = slots[j]
+            new.by_feature[seen] = slots[j]
             seen += 1
     return held

@@ -9,7 +9,7 @@ from fastsolve.jit.kernel import jit
 from fastsolve.linalg.vectors import zeros
 from fastsolve.solvers.regression.engine import problem as data
 from fastsolve.solvers.regression.engine.problem import Problem
-from fastsolve.solvers.regression.engine.working_set import BY_FEATURE, WorkingSet
+from fastsolve.solvers.regression.engine.working_set import WorkingSet
 
 # Columns of `Solutions.report`. The last four count what was done for that penalty alone.
 INTERCEPT, OBJECTIVE, GAP, N_ITER, CONVERGED, PASSES, SWEEPS, FACTOR_UPDATES, METHODS = range(9)
@@ -67,7 +67,7 @@ def record(
 ) -> None:
     """`intercept` is that of the centred columns."""
     end = out.starts[row]
-    for slot in ws.indices[BY_FEATURE, : ws.features.size]:
+    for slot in ws.by_feature[: ws.features.size]:
         if coef[slot] != 0.0:
             j = out.features[end] = ws.features[slot]
             out.values[end] = coef[slot] * problem.table[data.INVERSE_NORM, j]

@@ -1,6 +1,11 @@
-"""Check a round's solutions against all of X, a penalty to a lane."""
+"""Check a round's solutions against all of X.
+
+One pass over X checks eight penalties at once, since a vector register holds eight dual points.
+Nothing that the solver carried along is trusted: residuals and gradients are computed afresh.
+"""
 
 import math
+from typing import NamedTuple
 
 from fastsolve.arrays import Floats
 from fastsolve.jit.kernel import jit
@@ -13,7 +18,6 @@ from fastsolve.solvers.regression.engine.columns import (
     Columns,
     bundle_combine,
     bundle_dots,
-    combine,
     dots,
     settle,
 )
@@ -26,21 +30,45 @@ from fastsolve.solvers.regression.engine.problem import (
 )
 from fastsolve.solvers.regression.engine.screening import Screen, outside_ratios
 from fastsolve.solvers.regression.engine.working_set import (
-    ALL_SLOTS,
-    CHANGE,
-    COEF,
-    MOVED,
-    OFFSETS,
-    RESIDUAL,
-    SCRATCH,
     WorkingSet,
+    combine_nonzeros,
     read_lane,
     write_lane,
 )
 
-# Rows of the round's table, which has a column for each lane. An idle lane's ALPHA is inf.
-ALPHA, DUAL_SQUARE, SQUARE, DRIFT, NOISE, OUTSIDE, STALLS = range(7)
-LANE_ROWS = 7
+
+class Round(NamedTuple):
+    """Up to eight penalties, one in each lane."""
+
+    # The solves set these.
+    alphas: Floats  # inf in an idle lane
+    duals: Floats  # a bundle of the dual points θ
+
+    # The check sets these.
+    residuals: Floats  # a bundle of r = target − Aβ; until the check, it is lent as scratch space
+    dual_squares: Floats  # ‖θ‖²
+    residual_squares: Floats  # ‖r‖²
+    drift_squares: Floats  # ‖r − θ‖²
+    outside_ratios: Floats  # the greatest gradient-to-threshold ratio of an outside column, or 1
+
+    stalls: Floats  # failed checks that no outside column explains
+
+
+class CheckedPoint(NamedTuple):
+    """One lane of a checked round.
+
+    `dual` and `residual` are strided views, so copy them before any use of `load`.
+    """
+
+    lane: int
+    coef: Floats  # β, by slot
+    gradient: Floats  # Aᵀθ, by slot
+    dual: Floats  # θ
+    residual: Floats  # r = target − Aβ
+    dual_square: float
+    residual_square: float
+    drift: float  # ‖r − θ‖
+    outside_ratio: float
 
 
 @jit("deferred")
@@ -49,7 +77,8 @@ def _correlate_centred(problem: Problem, bundle: Floats, screen: Screen) -> None
     design = problem.design
     for j in range(design.n_columns):
         if screen.slots[j] < 0 and mean_in_deviations(problem, j) > HUGE_MEAN:
-            sums, cursor = splat(0.0), 0
+            sums = splat(0.0)
+            cursor = 0
             for i in range(design.n_rows):
                 value, cursor = entry_at(design, i, j, cursor)
                 sums += (value - problem.table[MEAN, j]) * load(bundle, LANES * i)
@@ -57,72 +86,87 @@ def _correlate_centred(problem: Problem, bundle: Floats, screen: Screen) -> None
 
 
 @jit("step")
-def _correlate_all(
-    problem: Problem, ws: WorkingSet, screen: Screen, duals: Floats, lane: int, alone: bool
-) -> None:
+def _correlate_one(problem: Problem, ws: WorkingSet, screen: Screen, lane: int) -> None:
+    """`_correlate_bundle` for a sparse X and one dual point, the working set's residual."""
+    roots = problem.root_weights
+    weighted = ws.scratch_vector
+    mean = dot(roots, 0, ws.residual, roots.size) if problem.centred else 0.0
+    for k in range(problem.rows.size):
+        weighted[k] = roots[k] * (ws.residual[k] - roots[k] * mean)
+    correlate_sparse(problem.design, weighted, screen.slots, screen.products[lane:])
+
+
+@jit("step")
+def _correlate_bundle(problem: Problem, ws: WorkingSet, screen: Screen, duals: Floats) -> None:
     """Fill the screen's products for the columns outside the working set."""
-    roots, bundle, n = problem.root_weights, ws.bundle, problem.rows.size
-    # X is not centred, so the duals must be, to the last digit.
-    if alone and problem.design.rows.size and not problem.has_huge_means:
-        residual, weighted = ws.vectors[RESIDUAL], ws.vectors[CHANGE]
-        centre = dot(roots, 0, residual, roots.size) * problem.centred
+    roots = problem.root_weights
+    weighted = ws.row_bundle
+    n = problem.rows.size
+    # X is not centred, so the dual points must be, to the last digit.
+    means = splat(0.0)
+    if problem.centred:
         for k in range(n):
-            weighted[k] = roots[k] * (residual[k] - roots[k] * centre)
-        correlate_sparse(problem.design, weighted, screen.slots, screen.products[lane:])
-        return
-    mean = splat(0.0)
-    for k in range(n * problem.centred):
-        mean += roots[k] * load(duals, LANES * k)
+            means += roots[k] * load(duals, LANES * k)
     if n < problem.design.n_rows:
-        fill(bundle, 0.0)
+        fill(weighted, 0.0)
     for k in range(n):
-        store(
-            bundle, LANES * problem.rows[k], roots[k] * (load(duals, LANES * k) - roots[k] * mean)
-        )
-    correlate(problem.design, bundle, screen.slots, screen.products)
+        centred = load(duals, LANES * k) - roots[k] * means
+        store(weighted, LANES * problem.rows[k], roots[k] * centred)
+    correlate(problem.design, weighted, screen.slots, screen.products)
     if problem.has_huge_means:
-        _correlate_centred(problem, bundle, screen)
+        _correlate_centred(problem, weighted, screen)
 
 
 @jit("step")
 def _recompute_one(
-    problem: Problem, columns: Columns, ws: WorkingSet, lanes: Floats, lane: int
+    problem: Problem, columns: Columns, ws: WorkingSet, lanes: Round, lane: int
 ) -> None:
-    """`_recompute_all` for a round of one penalty, whose solution is the current point."""
-    count, found, offsets = ws.features.size, ws.table[SCRATCH], ws.indices[OFFSETS]
-    dual, residual, moved = ws.vectors[RESIDUAL], ws.vectors[CHANGE], ws.indices[MOVED]
-    dots(columns, ws.indices[ALL_SLOTS, :count], dual, found, offsets)
-    write_lane(found[:count], ws.products, lane)
-    support = 0
-    for slot in range(count):
-        moved[support], found[support] = slot, ws.table[COEF, slot]
-        support += ws.table[COEF, slot] != 0.0
-    combine(columns, moved[:support], found, residual, offsets)
+    """`_recompute_bundle` for a round of one penalty, whose solution is the current point."""
+    dual = ws.residual
+    gradient = ws.scratch[0][: ws.features.size]
+    dots(columns, ws.all_slots, dual, gradient)
+    write_lane(gradient, ws.lane_gradients, lane)
+
+    residual = ws.scratch_vector
+    combine_nonzeros(columns, ws, ws.coef, residual)
     add_multiple(problem.target, 0, 1.0, residual, columns.length)
-    write_lane(residual, ws.bundle, lane)
-    lanes[SQUARE, lane], lanes[DUAL_SQUARE, lane] = settle(columns, residual), settle(columns, dual)
+    write_lane(residual, lanes.residuals, lane)
+    lanes.residual_squares[lane] = settle(columns, residual)
+    lanes.dual_squares[lane] = settle(columns, dual)
     add_multiple(dual, 0, -1.0, residual, columns.length)
-    lanes[DRIFT, lane] = settle(columns, residual)
+    lanes.drift_squares[lane] = settle(columns, residual)
 
 
 @jit("deferred")
-def _recompute_all(
-    problem: Problem, columns: Columns, ws: WorkingSet, duals: Floats, lanes: Floats
-) -> None:
-    """Find the working set's products with the duals, and the residuals, afresh."""
-    slots, bundle = ws.indices[ALL_SLOTS, : ws.features.size], ws.bundle
-    bundle_dots(columns, slots, duals, ws.products, ws.indices[OFFSETS])
-    bundle_combine(columns, ws.saved, bundle)
-    dual_square = square = drift = splat(0.0)
+def _recompute_bundle(problem: Problem, columns: Columns, ws: WorkingSet, lanes: Round) -> None:
+    """Compute every lane's gradient on the working set, and its residual."""
+    bundle_dots(columns, ws.all_slots, lanes.duals, ws.lane_gradients)
+    bundle_combine(columns, ws.lane_coefs, lanes.residuals)
+    dual_squares = residual_squares = drift_squares = splat(0.0)
     for k in range(columns.length):
-        dual, residual = load(duals, LANES * k), problem.target[k] - load(bundle, LANES * k)
-        store(bundle, LANES * k, residual)
-        dual_square += dual * dual
-        square += residual * residual
-        drift += (residual - dual) * (residual - dual)
-    store(lanes[DUAL_SQUARE], 0, dual_square)
-    store(lanes[SQUARE], 0, square)
-    store(lanes[DRIFT], 0, drift)
+        dual = load(lanes.duals, LANES * k)
+        residual = problem.target[k] - load(lanes.residuals, LANES * k)
+        store(lanes.residuals, LANES * k, residual)
+        dual_squares += dual * dual
+        residual_squares += residual * residual
+        drift_squares += (residual - dual) * (residual - dual)
+    store(lanes.dual_squares, 0, dual_squares)
+    store(lanes.residual_squares, 0, residual_squares)
+    store(lanes.drift_squares, 0, drift_squares)
+
+
+@jit("step")
+def correlate_outside(
+    problem: Problem, ws: WorkingSet, screen: Screen, lanes: Round, last_lane: int, alone: bool
+) -> None:
+    """Multiply the outside columns by the dual points, in one pass over X.
+
+    A round is `alone` if `last_lane` holds its only penalty.
+    """
+    if alone and problem.design.rows.size > 0 and not problem.has_huge_means:
+        _correlate_one(problem, ws, screen, last_lane)
+    else:
+        _correlate_bundle(problem, ws, screen, lanes.duals)
 
 
 @jit("step")
@@ -131,34 +175,27 @@ def check_round(
     columns: Columns,
     ws: WorkingSet,
     screen: Screen,
-    duals: Floats,
-    lanes: Floats,
+    lanes: Round,
     last_lane: int,
     alone: bool,
-    sketched: bool,
 ) -> None:
-    """Fill the round's table and the screen. The true residuals are left in the scratch bundle.
-
-    If `sketched`, the screen already has products for the columns outside the working set.
-    """
-    if ws.features.size < problem.design.n_columns and not sketched:
-        _correlate_all(problem, ws, screen, duals, last_lane, alone)
+    """Complete `lanes` and the screen, which already has the outside columns' products."""
     if alone:
         _recompute_one(problem, columns, ws, lanes, last_lane)
     else:
-        _recompute_all(problem, columns, ws, duals, lanes)
+        _recompute_bundle(problem, columns, ws, lanes)
     for slot in range(ws.features.size):
         j = ws.features[slot]
         norm = 1.0 / problem.table[INVERSE_NORM, j]
-        store(screen.products, LANES * j, norm * load(ws.products, LANES * slot))
-    for lane in range(LANES):
-        lanes[NOISE, lane] = ORTHOGONAL * math.sqrt(lanes[DUAL_SQUARE, lane]) + 1e-300
-    outside_ratios(problem, screen, lanes[ALPHA], lanes[NOISE], last_lane, lanes[OUTSIDE])
+        store(screen.products, LANES * j, norm * load(ws.lane_gradients, LANES * slot))
+    noise = ORTHOGONAL * math.sqrt(load(lanes.dual_squares, 0)) + 1e-300
+    ratios = outside_ratios(problem, screen, load(lanes.alphas, 0), noise, last_lane)
+    store(lanes.outside_ratios, 0, ratios)
 
 
 @jit("step")
-def load_lane(ws: WorkingSet, lane: int) -> None:
-    """Put a checked lane's coefficients in SCRATCH, and its gradient in the row after."""
-    read_lane(ws.saved, lane, ws.table[SCRATCH])
-    fill(ws.table[SCRATCH + 1], 0.0)
-    read_lane(ws.products, lane, ws.table[SCRATCH + 1, : ws.features.size])
+def unpack_lane(ws: WorkingSet, lane: int, coef: Floats, gradient: Floats) -> None:
+    """Copy out a checked lane's coefficients and gradient."""
+    read_lane(ws.lane_coefs, lane, coef)
+    fill(gradient, 0.0)
+    read_lane(ws.lane_gradients, lane, gradient[: ws.features.size])

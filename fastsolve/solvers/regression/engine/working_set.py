@@ -1,4 +1,8 @@
-"""The columns being solved for, and the solver's state on them."""
+"""The columns being solved for, and the solver's state on them.
+
+A column's place in the working set is its slot. A bundle is eight vectors interleaved, so that one
+vector register holds an entry of each; a vector's place in the bundle is its lane.
+"""
 
 from typing import NamedTuple
 
@@ -6,80 +10,119 @@ import numpy as np
 
 from fastsolve.arrays import Floats, Ints
 from fastsolve.jit.kernel import jit
-from fastsolve.jit.lanes import LANES, load, padded, store
+from fastsolve.jit.lanes import LANES, padded
 from fastsolve.linalg.vectors import aligned, fill
-from fastsolve.solvers.regression.engine import problem as data
-from fastsolve.solvers.regression.engine.problem import Problem
-
-# Rows of `WorkingSet.table`, which has a column for each slot and zeros in its padding.
-COEF, EARLIER_COEF, EARLIER_GRADIENT = range(3)  # "earlier" is one penalty back along the path
-GRADIENT, L1, L2 = range(3, 6)  # GRADIENT is Aᵀ·residual
-SIGN, SLOPE, STEP = range(6, 9)  # of a step within one orthant
-SCRATCH = 9  # and the two rows after it
-_CARRIED_OVER, _ROWS = 3, 12
-
-# Rows of `WorkingSet.indices`.
-ALL_SLOTS, BY_FEATURE, ORDER, CHOSEN, MOVED, OFFSETS = range(6)
-
-# Rows of `WorkingSet.vectors`, which has a column for each row of A.
-RESIDUAL, EARLIER_RESIDUAL, CHANGE = range(3)
+from fastsolve.solvers.regression.engine.columns import Columns, combine
 
 
 class WorkingSet(NamedTuple):
-    """Arrays indexed by slot. They are rows of a few tables, which keeps calls cheap."""
+    """Vectors over the slots are padded with zeros to whole lanes."""
 
-    features: Ints  # the column of X in each slot
-    table: Floats
-    indices: Ints
-    saved: Floats  # a bundle of coefficients: one solution a lane
-    products: Floats  # scratch bundle over the slots
-    vectors: Floats
-    bundle: Floats  # scratch bundle over the rows
+    features: Ints  # the column of X in each slot; its size is the number of slots
+    all_slots: Ints  # 0, 1, 2, ...
+    by_feature: Ints  # the slots in the order of X's columns
+    sweep_order: Ints
+    entrants: Ints  # the slots that the active-set method is about to admit
+
+    coef: Floats  # β
+    earlier_coef: Floats  # one penalty back along the path
+    gradient: Floats  # Aᵀ·residual, which is minus the gradient of the loss
+    earlier_gradient: Floats
+    forecast: Floats  # the gradient, extrapolated to the penalty in hand
+    l1: Floats
+    l2: Floats
+    sign: Floats  # the orthant that a step stays in
+    step: Floats  # a proposed change of `coef`
+    squared_moves: Floats  # of each coefficient, when coordinate descent last visited it
+
+    lane_coefs: Floats  # a bundle with the solution at each penalty of the round
+    lane_gradients: Floats  # a bundle with their gradients, as the check recomputed them
+
+    # These are over the rows of A, and outlive the working set.
+    residual: Floats  # target − Aβ
+    earlier_residual: Floats
+
+    # A function may use these as it likes, and must expect the same of any that it gives `ws` to.
+    scratch: Floats  # three vectors over the slots
+    scratch_slots: Ints
+    scratch_vector: Floats  # over the rows
+    slot_bundle: Floats
+    row_bundle: Floats
 
 
 @jit("allocating")
-def working_set(count: int, vectors: Floats, bundle: Floats) -> WorkingSet:
+def working_set(
+    count: int,
+    residual: Floats,
+    earlier_residual: Floats,
+    scratch_vector: Floats,
+    row_bundle: Floats,
+) -> WorkingSet:
+    """A set of `count` slots whose coefficients are zero, and whose features are yet to be set."""
     room = padded(count) + LANES
-    memory, indices = aligned((_ROWS + 2 * LANES) * room), np.empty((7, room), np.int64)
-    fill(memory[LANES * room : (2 * LANES + SCRATCH) * room], 0.0)
+    indices = np.empty((6, room), np.int64)
+    memory = aligned((3 * LANES + 13) * room)
+    bundles = memory[: 3 * LANES * room].reshape((3, LANES * room))
+    vectors = memory[3 * LANES * room :].reshape((13, room))
+    fill(memory[2 * LANES * room : (3 * LANES + 10) * room], 0.0)  # the last bundle, ten vectors
     for slot in range(room):
-        indices[ALL_SLOTS, slot] = indices[ORDER, slot] = slot
-    table = memory[2 * LANES * room :].reshape((_ROWS, room))
-    products, saved = memory[: LANES * room], memory[LANES * room : 2 * LANES * room]
-    return WorkingSet(indices[-1, :count], table, indices, saved, products, vectors, bundle)
-
-
-@jit("step")
-def carry_over(
-    problem: Problem, gradient: Floats, old: WorkingSet, origins: Ints, new: WorkingSet
-) -> None:
-    """Fill a new working set, whose leading slots were at `origins` in the old one."""
-    for slot in range(new.features.size):
-        j = new.features[slot]
-        new.table[L1, slot] = problem.table[data.L1, j]
-        new.table[L2, slot] = problem.table[data.L2, j]
-        new.table[GRADIENT, slot] = new.table[EARLIER_GRADIENT, slot] = gradient[j]
-    for slot in range(origins.size):
-        for row in range(_CARRIED_OVER):
-            new.table[row, slot] = old.table[row, origins[slot]]
-        store(new.saved, LANES * slot, load(old.saved, LANES * origins[slot]))
+        indices[1, slot] = indices[3, slot] = slot
+    return WorkingSet(
+        features=indices[0][:count],
+        all_slots=indices[1][:count],
+        by_feature=indices[2][:count],
+        sweep_order=indices[3][:count],
+        entrants=indices[4],
+        coef=vectors[0],
+        earlier_coef=vectors[1],
+        gradient=vectors[2],
+        earlier_gradient=vectors[3],
+        forecast=vectors[4],
+        l1=vectors[5],
+        l2=vectors[6],
+        sign=vectors[7],
+        step=vectors[8],
+        squared_moves=vectors[9],
+        lane_coefs=bundles[2],
+        lane_gradients=bundles[1],
+        residual=residual,
+        earlier_residual=earlier_residual,
+        scratch=vectors[10:],
+        scratch_slots=indices[5],
+        scratch_vector=scratch_vector,
+        slot_bundle=bundles[0],
+        row_bundle=row_bundle,
+    )
 
 
 @jit("step")
 def support_size(ws: WorkingSet) -> int:
     count = 0
     for slot in range(ws.features.size):
-        count += ws.table[COEF, slot] != 0.0
+        count += ws.coef[slot] != 0.0
     return count
+
+
+@jit("step")
+def combine_nonzeros(columns: Columns, ws: WorkingSet, coef: Floats, out: Floats) -> float:
+    """Set out = −A·coef, reading only the columns that count, and return ‖out‖²."""
+    slots = ws.scratch_slots
+    amounts = ws.scratch[0]
+    count = 0
+    for slot in range(ws.features.size):
+        slots[count] = slot
+        amounts[count] = coef[slot]
+        count += coef[slot] != 0.0
+    return combine(columns, slots[:count], amounts, out)
 
 
 @jit("step")
 def write_lane(vector: Floats, bundle: Floats, lane: int) -> None:
     for i in range(min(vector.size, bundle.size // LANES)):
-        bundle[LANES * i + lane] = vector[i]
+        bundle[np.uint64(LANES * i + lane)] = vector[i]
 
 
 @jit("step")
 def read_lane(bundle: Floats, lane: int, vector: Floats) -> None:
     for i in range(min(vector.size, bundle.size // LANES)):
-        vector[i] = bundle[LANES * i + lane]
+        vector[i] = bundle[np.uint64(LANES * i + lane)]

@@ -17,16 +17,9 @@ from fastsolve.linalg.elementary import log_loss
 from fastsolve.linalg.products import add_multiple, dot
 from fastsolve.linalg.vectors import aligned, zeros
 from fastsolve.solvers.regression.engine.columns import Columns
+from fastsolve.solvers.regression.engine.history import HISTORY
 from fastsolve.solvers.regression.engine.loss import for_working_set
-from fastsolve.solvers.regression.engine.restricted import HISTORY
-from fastsolve.solvers.regression.engine.working_set import (
-    COEF,
-    L1,
-    L2,
-    RESIDUAL,
-    WorkingSet,
-    working_set,
-)
+from fastsolve.solvers.regression.engine.working_set import WorkingSet, working_set
 
 # Rows of `Logistic.rows`. SIGN is 0 where a row has no weight; DUAL is the model's forecast of
 # WRONG.
@@ -60,8 +53,8 @@ class Logistic(NamedTuple):
 
 @for_working_set.register(Logistic)
 @jit("allocating")
-def _for_working_set(loss: Logistic, columns: Columns, ws: WorkingSet) -> Logistic:
-    values, count = loss.columns.values, ws.features.size
+def _for_working_set(loss: Logistic, columns: Columns, row_bundle: Floats) -> Logistic:
+    values, count = loss.columns.values, columns.starts.size - 1
     if values.size < columns.starts[-1]:
         values = aligned(columns.values.size)
     reweighted = Columns(
@@ -73,9 +66,12 @@ def _for_working_set(loss: Logistic, columns: Columns, ws: WorkingSet) -> Logist
         columns.rows,
         zeros(count + 1),
         loss.rows[ROOT],
+        columns.offsets,
     )
     loss.state[0].built = False
-    own = working_set(count, loss.ws.vectors, ws.bundle)
+    own = working_set(
+        count, loss.ws.residual, loss.ws.earlier_residual, loss.ws.scratch_vector, row_bundle
+    )
     return Logistic(loss.rows, loss.lanes, loss.state, reweighted, zeros(count), own)
 
 
@@ -174,18 +170,13 @@ def _reweight(loss: Logistic, base: Columns, slot: int) -> None:
 @jit("step")
 def pose(loss: Logistic, base: Columns, ws: WorkingSet) -> float:
     """Set the model's columns, coefficients and residual; return the intercept's own step."""
-    rows, state, table, residual = (
-        loss.rows,
-        loss.state[0],
-        loss.ws.table,
-        loss.ws.vectors[RESIDUAL],
-    )
+    rows, state, own, residual = (loss.rows, loss.state[0], loss.ws, loss.ws.residual)
     for slot in range(ws.features.size):
         if not state.built:
             _reweight(loss, base, slot)
         norm = loss.norms[slot]
-        table[COEF, slot], table[L1, slot] = ws.table[COEF, slot] * norm, ws.table[L1, slot] / norm
-        table[L2, slot] = min(ws.table[L2, slot] / norm / norm, 1e200)
+        own.coef[slot], own.l1[slot] = ws.coef[slot] * norm, ws.l1[slot] / norm
+        own.l2[slot] = min(ws.l2[slot] / norm / norm, 1e200)
     state.built = True
     for i in range(0, rows.shape[1], LANES):
         pull = load(base.root_weights, i) * load(rows[SIGN], i) * load(rows[WRONG], i)

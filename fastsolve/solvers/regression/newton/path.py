@@ -19,19 +19,10 @@ from fastsolve.solvers.regression.engine.certificate import Goal, Progress, pena
 from fastsolve.solvers.regression.engine.columns import no_columns
 from fastsolve.solvers.regression.engine.loss import certify, gain_over_zero
 from fastsolve.solvers.regression.engine.path import follow_path
-from fastsolve.solvers.regression.engine.planning import Job
 from fastsolve.solvers.regression.engine.problem import Problem
 from fastsolve.solvers.regression.engine.solutions import Solutions
-from fastsolve.solvers.regression.engine.verification import DUAL_SQUARE, OUTSIDE
-from fastsolve.solvers.regression.engine.working_set import (
-    CHANGE,
-    L1,
-    L2,
-    SCRATCH,
-    WorkingSet,
-    read_lane,
-    working_set,
-)
+from fastsolve.solvers.regression.engine.verification import CheckedPoint
+from fastsolve.solvers.regression.engine.working_set import WorkingSet, working_set
 from fastsolve.solvers.regression.newton import steps as newton  # noqa: F401  (registers the solver)
 from fastsolve.solvers.regression.newton.model import (
     DUAL,
@@ -50,7 +41,7 @@ def _loss_at(
     loss: Logistic, problem: Problem, intercept: float, residual: Floats
 ) -> tuple[float, float]:
     """`evaluate` at the β for which `residual` is ``target − Aβ``."""
-    fitted = loss.ws.vectors[CHANGE]
+    fitted = loss.ws.scratch_vector
     blend(1.0, problem.target, -1.0, residual, fitted)
     set_margins(loss.rows, problem.root_weights, intercept, fitted, 1.0)
     return evaluate(loss.rows, 0.0)
@@ -66,18 +57,15 @@ def _gain_over_zero(loss: Logistic, problem: Problem, residual: Floats) -> float
 @certify.register(Logistic)
 @jit("step")
 def _certify(
-    loss: Logistic, problem: Problem, ws: WorkingSet, job: Job, lane: int, goal: Goal
+    loss: Logistic, problem: Problem, ws: WorkingSet, point: CheckedPoint, goal: Goal
 ) -> tuple[Progress, float]:
-    rows, table, roots, intercept = loss.rows, ws.table, problem.root_weights, loss.lanes[1, lane]
-    read_lane(job.duals, lane, rows[DUAL])
-    for i in range(rows.shape[1]):
-        rows[DUAL, i] *= rows[SIGN, i] / (roots[i] + 1e-300)
-    read_lane(ws.bundle, lane, ws.vectors[CHANGE, : rows.shape[1] - LANES])
-    value, doubt = _loss_at(loss, problem, intercept, ws.vectors[CHANGE])
-    norm, outside = math.sqrt(job.lanes[DUAL_SQUARE, lane]), job.lanes[OUTSIDE, lane]
-    terms = penalty_terms(
-        table[SCRATCH], table[SCRATCH + 1], table[L1], table[L2], goal, norm, outside
-    )
+    rows, roots, intercept = loss.rows, problem.root_weights, loss.lanes[1, point.lane]
+    for i in range(point.dual.size):
+        rows[DUAL, i] = point.dual[i] * (rows[SIGN, i] / (roots[i] + 1e-300))
+        ws.scratch_vector[i] = point.residual[i]
+    value, doubt = _loss_at(loss, problem, intercept, ws.scratch_vector)
+    norm, outside = math.sqrt(point.dual_square), point.outside_ratio
+    terms = penalty_terms(point.coef, point.gradient, ws.l1, ws.l2, goal, norm, outside)
     gap = objective = value + terms.value
     allowed, last = (
         goal.tol * objective + SUM_ROUNDING * (objective + norm * min(terms.size, 1e6)),
@@ -119,7 +107,7 @@ def solve_logistic_path(
     for lane in range(LANES):
         lanes[0, lane] = -1.0
     columns = no_columns(problem.design.layout == SPARSE, problem.centred, roots, roots[:0])
-    ws = working_set(0, zeros(3 * size).reshape((3, size)), zeros(0))
+    ws = working_set(0, zeros(size), zeros(size), zeros(size), zeros(0))
     loss, state = Logistic(rows, lanes, states, columns, zeros(0), ws), states[0]
     state.overlap = overlap
     state.intercept = math.log(positives / negatives) if problem.centred else 0.0

@@ -9,32 +9,21 @@ from fastsolve.jit.stop import stop_requested
 from fastsolve.linalg.cholesky import Factor
 from fastsolve.linalg.products import add_multiple, dot
 from fastsolve.solvers.regression.engine.certificate import Goal
-from fastsolve.solvers.regression.engine.columns import Columns, combine
-from fastsolve.solvers.regression.engine.descent import extrapolate
-from fastsolve.solvers.regression.engine.loss import solve_penalty
-from fastsolve.solvers.regression.engine.restricted import (
+from fastsolve.solvers.regression.engine.columns import Columns
+from fastsolve.solvers.regression.engine.extrapolation import extrapolate, path_stride
+from fastsolve.solvers.regression.engine.history import (
     FINISHED,
     NEEDS_ROOM,
     STALLED,
     Allowance,
     History,
-    path_stride,
-    solve_restricted,
+    add_work,
+    reset_work,
 )
-from fastsolve.solvers.regression.engine.working_set import (
-    CHANGE,
-    COEF,
-    EARLIER_COEF,
-    EARLIER_RESIDUAL,
-    L1,
-    L2,
-    MOVED,
-    OFFSETS,
-    RESIDUAL,
-    SCRATCH,
-    STEP,
-    WorkingSet,
-)
+from fastsolve.solvers.regression.engine.loss import solve_penalty
+from fastsolve.solvers.regression.engine.restricted import solve_restricted
+from fastsolve.solvers.regression.engine.solutions import PROXIMAL_NEWTON
+from fastsolve.solvers.regression.engine.working_set import WorkingSet, combine_nonzeros
 from fastsolve.solvers.regression.newton.model import (
     DIRECTION,
     DUAL,
@@ -67,15 +56,12 @@ def _start(
     loss: Logistic, columns: Columns, ws: WorkingSet, stride: float, alpha: float, lane: int
 ) -> float:
     """Extrapolate along the path, and return the loss there."""
-    state, moved, amounts, count = loss.state[0], ws.indices[MOVED], ws.table[SCRATCH], 0
+    state = loss.state[0]
     extrapolate(columns, ws, stride)
     now = loss.lanes[1, lane] if loss.lanes[0, lane] == alpha else state.intercept
     state.intercept, state.earlier_intercept = now + stride * (now - state.earlier_intercept), now
-    for slot in range(ws.features.size):
-        moved[count], amounts[count] = slot, ws.table[COEF, slot]
-        count += ws.table[COEF, slot] != 0.0
-    combine(columns, moved[:count], amounts, ws.vectors[CHANGE], ws.indices[OFFSETS])
-    set_margins(loss.rows, columns.root_weights, state.intercept, ws.vectors[CHANGE], -1.0)
+    combine_nonzeros(columns, ws, ws.coef, ws.scratch_vector)
+    set_margins(loss.rows, columns.root_weights, state.intercept, ws.scratch_vector, -1.0)
     return evaluate(loss.rows, 0.0)[0]
 
 
@@ -84,8 +70,8 @@ def _penalty(ws: WorkingSet, alpha: float, length: float) -> float:
     """After a step of this length."""
     value = splat(0.0)
     for i in range(0, ws.features.size, LANES):
-        size = abs(load(ws.table[COEF], i) + length * load(ws.table[STEP], i))
-        value += size * (load(ws.table[L1], i) + 0.5 * size * load(ws.table[L2], i))
+        size = abs(load(ws.coef, i) + length * load(ws.step, i))
+        value += size * (load(ws.l1, i) + 0.5 * size * load(ws.l2, i))
     return float(alpha * total(value))
 
 
@@ -94,17 +80,17 @@ def _read_step(loss: Logistic, columns: Columns, ws: WorkingSet, shift: float) -
     """Take the model's solution as STEP, DIRECTION and the dual point; return the loss's slope."""
     rows, model, mass, slope = loss.rows, loss.ws, loss.state[0].mass, splat(0.0)
     for slot in range(ws.features.size):
-        coef = model.table[COEF, slot]
-        change = (coef - model.table[EARLIER_COEF, slot]) / loss.norms[slot]
-        ws.table[STEP, slot] = change if coef != 0.0 else -ws.table[COEF, slot]
+        coef = model.coef[slot]
+        change = (coef - model.earlier_coef[slot]) / loss.norms[slot]
+        ws.step[slot] = change if coef != 0.0 else -ws.coef[slot]
     for i in range(0, rows.shape[1], LANES):
         root, tilt, sign = load(rows[ROOT], i), load(rows[TILT], i), load(rows[SIGN], i)
-        residual, wrong = load(model.vectors[RESIDUAL], i), load(rows[WRONG], i)
-        fitted = load(model.vectors[EARLIER_RESIDUAL], i) - residual
+        residual, wrong = load(model.residual, i), load(rows[WRONG], i)
+        fitted = load(model.earlier_residual, i) - residual
         direction = where_positive(root, sign * (shift + fitted / root), root)
         store(rows[DIRECTION], i, direction)
         store(rows[DUAL], i, wrong - mass * tilt * tilt * direction)
-        store(ws.vectors[RESIDUAL], i, mass * tilt * residual)
+        store(ws.residual, i, mass * tilt * residual)
         slope -= load(rows[WEIGHT], i) * wrong * direction
     return float(total(slope))
 
@@ -127,19 +113,19 @@ def _line_search(
             return 0.0, evaluate(rows, 0.0)[0], math.inf
         length *= 0.5
     add_multiple(rows[DIRECTION], 0, length, rows[MARGIN], rows.shape[1])
-    add_multiple(ws.table[STEP], 0, length, ws.table[COEF], ws.table.shape[1])
+    add_multiple(ws.step, 0, length, ws.coef, ws.coef.size)
     return length, trial, doubt
 
 
 @jit("step")
 def _drift_of_free_columns(loss: Logistic, ws: WorkingSet, goal: Goal) -> float:
     """With free columns, the last step's largest move of a margin; inf if they separate."""
-    rows, table, free, blocked = loss.rows, ws.table, False, 0.0
+    rows, free, blocked = loss.rows, False, 0.0
     for slot in range(ws.features.size):
-        if goal.alpha * (table[L1, slot] + table[L2, slot]) > 0.0:
-            blocked += abs(table[STEP, slot])
+        if goal.alpha * (ws.l1[slot] + ws.l2[slot]) > 0.0:
+            blocked += abs(ws.step[slot])
         else:
-            free, blocked = True, blocked + goal.positive * max(-table[STEP, slot], 0.0)
+            free, blocked = True, blocked + goal.positive * max(-ws.step[slot], 0.0)
     if not free:
         return 0.0
     gained = lost = zero = splat(0.0)
@@ -169,12 +155,14 @@ def _solve_penalty(
     lane: int,
     stop: StopFlag,
 ) -> int:
-    state, rows, residual, status = loss.state[0], loss.rows, loss.ws.vectors[RESIDUAL], FINISHED
+    state, rows, residual, status = loss.state[0], loss.rows, loss.ws.residual, FINISHED
     stride = (
         path_stride(history.earlier_alpha, history.alpha, goal.alpha) if allowance.on_path else 0.0
     )
     value, own = _start(loss, columns, ws, stride, goal.alpha, lane), state.history
-    state.mass, history.iterations = mean_bend(rows), 0
+    state.mass = mean_bend(rows)
+    reset_work(history)
+    history.methods = PROXIMAL_NEWTON
     enough = small_enough(goal.tol)
     loose = 0.1 if not allowance.on_path else 0.0 if factor.size[0] else 1e-3
     last, stale, turnover = math.inf, allowance.careful, 0.0
@@ -206,12 +194,11 @@ def _solve_penalty(
             allowance.careful,
             allowance.rebuild or status == STALLED,
             min(allowance.reuses + 2, 10),
+            allowance.forced,
         )
         status = solve_restricted(loss.columns, loss.ws, factor, own, model_goal, terms, stop)
-        history.iterations, turnover = (
-            history.iterations + max(own.iterations, 1),
-            turnover + own.turnover,
-        )
+        add_work(history, own)
+        turnover += own.turnover
         length, value, doubt = _line_search(
             loss, ws, goal.alpha, value, _read_step(loss, columns, ws, shift)
         )
