@@ -20,7 +20,7 @@ SKETCH = route(
     lambda found, *_: (found.report[:, METHODS].astype(int) & QUANTISED_SCREENING).any(),
 )
 OUTLIERS = route(
-    "logistic outliers", "fastsolve.solvers.regression.families.binomial._solve_around_outliers"
+    "logistic outliers", "fastsolve.solvers.regression.families.outliers._solve_around_outliers"
 )
 PROJECTION = route("batch projection", "fastsolve.solvers.regression.batch._Projection")
 SMOOTH = route(
@@ -299,20 +299,20 @@ SABOTAGES |= {
     ),
     "logistic gap is zero": Sabotage(
         "solvers/regression/newton/path.py",
-        "Progress(objective, gap,",
-        "Progress(objective, 0.0,",
+        "objective=objective, gap=gap,",
+        "objective=objective, gap=0.0,",
         _LOGISTIC,
     ),
     "logistic smooth solver always gives up": Sabotage(
         "solvers/regression/newton/lbfgs.py",
-        "if orthogonal and gap <= tol * value",
+        "if found.is_orthogonal and found.gap <= tol * found.objective",
         "if False",
         _LOGISTIC,
     ),
     "logistic smooth solver skips orthogonality": Sabotage(
-        "solvers/regression/newton/lbfgs.py", "<= ORTHOGONAL * norm", "<= 1e9 * norm", _LOGISTIC
+        "solvers/regression/newton/lbfgs.py", "<= ORTHOGONAL * slope", "<= 1e9 * slope", _LOGISTIC
     ),
     "logistic outliers are always left out": Sabotage(
-        "solvers/regression/families/binomial.py", "if far.all():", "if True:", _LOGISTIC
+        "solvers/regression/families/outliers.py", "if far.all():", "if True:", _LOGISTIC
     ),
 }

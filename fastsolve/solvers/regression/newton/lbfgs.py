@@ -1,117 +1,160 @@
-"""A shortcut for tall logistic regressions with no L1 term: L-BFGS on X in place.
+"""Minimise a family's mean loss plus a ridge term on a tall X, by L-BFGS (Liu and Nocedal, 1989).
 
-With every column in use, a working set is only a copy of X, and a Newton step costs as much as
-dozens of products. If these steps do not reach a certificate soon, the engine takes over.
+With no L1 term every column is in use, so a working set would only be a copy of X, and a Newton
+step would cost as much as dozens of products. If these steps do not reach a certificate soon,
+Newton's method takes over.
 """
 
 import collections
 import math
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from fastsolve.arrays import Floats, StopFlag
 from fastsolve.inputs.checks import Matrix
+from fastsolve.solvers.regression.engine import solutions as report
 from fastsolve.solvers.regression.engine.certificate import ORTHOGONAL
 from fastsolve.solvers.regression.engine.problem import INVERSE_NORM, L1, L2, MEAN, Problem
-from fastsolve.solvers.regression.engine.solutions import LBFGS, Solutions
-from fastsolve.solvers.regression.newton.model import (
-    DIRECTION,
-    MARGIN,
-    ROW_COUNT,
-    SIGN,
-    WEIGHT,
-    WRONG,
-    evaluate,
-    mean_bend,
-)
-from fastsolve.solvers.regression.newton.steps import small_enough
+from fastsolve.solvers.regression.engine.solutions import Solutions
+from fastsolve.solvers.regression.newton.rows import evaluate, rows_of
+from fastsolve.solvers.regression.newton.steps import gap_goal
 
+# These were tuned on the benchmark workloads.
+_ROWS_PER_COLUMN, _FEWEST_ENTRIES = 10, 100_000  # of an X that is tall enough
 _MOST_STEPS, _MEMORY = 80, 20
-_SURE = 40.0  # a margin this large hides a row from the gradient, and so could hide a separation
+_CHECKPOINT, _COSINE_BY_THEN = 26, 1e-4  # a solve that is further off at this step is too slow
+_LINE_STEPS, _FLAT_ENOUGH = 5, 0.2  # a line search ends at this share of its first slope
+_INTERCEPT_STEPS = 3
+_SATURATED = 40.0  # a score this large hides a row from the gradient, and so may hide a separation
+
+Pairs = collections.deque[tuple[Floats, Floats]]  # recent steps, and their changes of gradient
 
 
 def applies(problem: Problem, alpha: float) -> bool:
-    n, p = problem.design.n_rows, problem.design.n_columns
-    if (
-        n < 10 * p
-        or problem.design.values.size < 100_000
-        or problem.positive
-        or problem.has_huge_means
-        or problem.rows.size < n
-    ):
+    design = problem.design
+    is_tall = design.n_rows >= _ROWS_PER_COLUMN * design.n_columns
+    is_plain = (
+        not (problem.positive or problem.has_huge_means) and problem.rows.size == design.n_rows
+    )
+    if not (is_tall and is_plain and design.values.size >= _FEWEST_ENTRIES):
         return False
     return alpha == 0 or not problem.table[L1, problem.table[INVERSE_NORM] > 0].any()
 
 
+class _Slope(NamedTuple):
+    descent: Floats  # the objective's negative gradient
+    dual_norm: float  # of the rows' negative gradients, which are the dual point
+
+
+class _Certificate(NamedTuple):
+    objective: float
+    gap: float
+    is_orthogonal: bool  # the dual point is, to every column with no ridge, so the gap is a bound
+
+
 class _Objective:
-    """Over the coefficients of centred unit columns, and then the intercept."""
+    """The point holds the coefficients of the centred unit columns, and then the intercept."""
 
-    def __init__(self, matrix: Matrix, y: Floats, problem: Problem, alpha: float) -> None:
-        table, self.matrix, self.n = problem.table[:, : matrix.shape[1]], matrix, y.size
-        self.means, self.scales, self.ridge = (
-            table[MEAN],
-            table[INVERSE_NORM],
-            np.append(alpha * table[L2], 0.0),
-        )
-        self.rows, self.centred = np.zeros((ROW_COUNT, problem.root_weights.size)), problem.centred
-        self.rows[SIGN, : y.size], self.rows[WEIGHT] = 2 * y, problem.root_weights**2
-        self.point, self.signed = (
-            np.zeros(self.ridge.size),
-            (self.rows[SIGN] * self.rows[WEIGHT])[: y.size],
-        )
-        self.loss = evaluate(self.rows, 0.0)[0]
+    def __init__(
+        self, loss: Any, matrix: Matrix, y: Floats, problem: Problem, alpha: float
+    ) -> None:
+        table = problem.table[:, : matrix.shape[1]]
+        self.loss = loss
+        self.matrix = matrix
+        self.means = table[MEAN]
+        self.scales = table[INVERSE_NORM]
+        self.ridge = np.append(alpha * table[L2], 0.0)
+        self.has_intercept = problem.centred
+        self.rows = rows_of(problem, y)
+        self.point = np.zeros(self.ridge.size)
+        self.value, _ = evaluate(loss, self.rows, 0.0)
+        self.passes = 0
 
-    def slope(self) -> tuple[Floats, float]:
-        """Minus the gradient, and the norm of the dual point."""
-        pull = self.signed * self.rows[WRONG, : self.n]
-        total, norm = (
-            pull.sum(),
-            math.sqrt(abs(pull @ (self.rows[SIGN] * self.rows[WRONG])[: self.n])),
-        )
-        forces = np.append(
-            self.scales * (pull @ self.matrix - total * self.means), total * self.centred
-        )
-        return forces - self.ridge * self.point, norm
+    def slope(self) -> _Slope:
+        n = self.matrix.shape[0]
+        gradients = self.rows.negative_gradient[:n]
+        weighted = self.rows.weight[:n] * gradients
+        total = weighted.sum()
+        by_column = self.scales * (weighted @ self.matrix - total * self.means)
+        descent = np.append(by_column, total if self.has_intercept else 0.0)
+        self.passes += 1
+        return _Slope(descent - self.ridge * self.point, math.sqrt(weighted @ gradients))
 
-    def move(self, way: Floats, rate: float) -> Floats:
-        """Go along `way` until the descent, which starts at `rate`, has mostly ended."""
-        coef, rows = way[:-1] * self.scales, self.rows
-        scores = self.matrix @ coef + (way[-1] - self.means @ coef) if coef.any() else way[-1]
-        np.multiply(rows[SIGN, : self.n], scores, out=rows[DIRECTION, : self.n])
-        weighted, length, last = rows[WEIGHT] * rows[DIRECTION], 1.0, (0.0, rate)
-        for attempt in range(5):
-            self.loss = evaluate(rows, length)[0]
-            left = weighted @ rows[WRONG] - (self.ridge * way) @ (self.point + length * way)
-            if abs(left) <= 0.2 * rate or attempt == 4 or left == last[1]:
+    def certificate(self, slope: _Slope) -> _Certificate:
+        has_ridge = self.ridge > 0
+        descent = slope.descent
+        gap = (descent[has_ridge] ** 2 / self.ridge[has_ridge]).sum() / 2
+        gap += np.abs(descent * self.point)[~has_ridge].sum()
+        return _Certificate(
+            objective=self.value + self.ridge @ self.point**2 / 2,
+            gap=gap,
+            is_orthogonal=bool((np.abs(descent[~has_ridge]) <= ORTHOGONAL * slope.dual_norm).all()),
+        )
+
+    def move(self, direction: Floats, rate: float) -> Floats:
+        """Go along `direction` until the descent, which starts at `rate`, has mostly ended."""
+        rows = self.rows
+        coef = direction[:-1] * self.scales
+        scores = direction[-1]
+        if coef.any():
+            scores = self.matrix @ coef + (direction[-1] - self.means @ coef)
+            self.passes += 1
+        rows.direction[: self.matrix.shape[0]] = scores
+        weighted = rows.weight * rows.direction
+        length, last_length, last_rate = 1.0, 0.0, rate
+        for attempt in range(1, _LINE_STEPS + 1):
+            self.value, _ = evaluate(self.loss, rows, length)
+            point = self.point + length * direction
+            new_rate = weighted @ rows.negative_gradient - (self.ridge * direction) @ point
+            if (
+                abs(new_rate) <= _FLAT_ENOUGH * rate
+                or attempt == _LINE_STEPS
+                or new_rate == last_rate
+            ):
                 break
-            ahead = length + left * (length - last[0]) / (last[1] - left)
-            last, length = (length, left), min(max(ahead, 0.1 * length), 4 * length)
-        rows[MARGIN] += length * rows[DIRECTION]
-        self.point += length * way
-        return length * way
+            secant = length + new_rate * (length - last_length) / (last_rate - new_rate)
+            last_length, last_rate = length, new_rate
+            length = min(max(secant, 0.1 * length), 4 * length)
+        rows.score[:] += length * rows.direction
+        self.point = point
+        return length * direction
 
-    def centre(self) -> None:
-        """Newton steps on the intercept alone, after which the dual point sums to zero."""
-        for _ in range(3 * self.centred):
-            total, wrong = self.signed @ self.rows[WRONG, : self.n], self.rows[WRONG]
-            step = total / (self.rows[WEIGHT] @ (wrong * (1 - wrong)) + 1e-300)
+    def fit_intercept(self) -> None:
+        """Take Newton steps on the intercept alone, after which the dual point sums to zero."""
+        rows = self.rows
+        for _ in range(_INTERCEPT_STEPS if self.has_intercept else 0):
+            step = (rows.weight @ rows.negative_gradient) / (rows.weight @ rows.curvature)
             self.move(np.append(np.zeros(self.scales.size), step), math.inf)
 
+    def as_solutions(self, certificate: _Certificate, n_iter: int) -> Solutions:
+        coef = self.point[:-1] * self.scales
+        used = np.flatnonzero(coef)
+        figures = np.zeros((1, report.REPORT_COLUMNS))
+        figures[0, report.INTERCEPT] = self.point[-1] - self.means @ coef
+        figures[0, report.OBJECTIVE] = certificate.objective
+        figures[0, report.GAP] = certificate.gap
+        figures[0, report.N_ITER] = n_iter
+        figures[0, report.CONVERGED] = True
+        figures[0, report.PASSES] = self.passes
+        figures[0, report.METHODS] = report.LBFGS
+        return Solutions(np.array([0, used.size]), used, coef[used], figures)
 
-def _direction(
-    slope: Floats, pairs: collections.deque[tuple[Floats, Floats]], diagonal: Floats
-) -> Floats:
-    way, amounts = slope.copy(), []
+
+def _two_loop_direction(descent: Floats, pairs: Pairs, diagonal: Floats) -> Floats:
+    direction = descent.copy()
+    amounts = []
     for step, change in reversed(pairs):
-        amounts.append(step @ way / (step @ change))
-        way -= amounts[-1] * change
-    way /= diagonal
+        amounts.append(step @ direction / (step @ change))
+        direction -= amounts[-1] * change
+    direction /= diagonal
     for step, change in pairs:
-        way += (amounts.pop() - change @ way / (step @ change)) * step
-    return way
+        direction += (amounts.pop() - change @ direction / (step @ change)) * step
+    return direction
 
 
 def solve(
+    loss: Any,
     matrix: Matrix,
     y: Floats,
     problem: Problem,
@@ -120,54 +163,34 @@ def solve(
     max_iter: int,
     stop: StopFlag,
 ) -> Solutions | None:
-    objective, pairs = (
-        _Objective(matrix, y, problem, alpha),
-        collections.deque[tuple[Floats, Floats]](maxlen=_MEMORY),
-    )
-    (slope, norm), ridged = objective.slope(), objective.ridge > 0
-
-    def certificate(slope: Floats, norm: float) -> tuple[float, float, bool]:
-        value = objective.loss + objective.ridge @ objective.point**2 / 2
-        gap = (slope[ridged] ** 2 / objective.ridge[ridged]).sum() / 2 + np.abs(
-            slope * objective.point
-        )[~ridged].sum()
-        return value, gap, bool((np.abs(slope[~ridged]) <= ORTHOGONAL * norm).all())
-
+    """A certified solution, or None to leave the problem to Newton's method."""
+    objective = _Objective(loss, matrix, y, problem, alpha)
+    rows = objective.rows
+    ceiling = 2 * objective.value
+    pairs: Pairs = collections.deque(maxlen=_MEMORY)
+    slope = objective.slope()
     for n_iter in range(1, min(_MOST_STEPS, max_iter) + 1):
-        way = _direction(slope, pairs, mean_bend(objective.rows) + objective.ridge)
-        step, before = objective.move(way, float(slope @ way)), slope
-        slope, norm = objective.slope()
-        value, gap, orthogonal = certificate(np.append(slope[:-1], 0.0), norm)
-        if (
-            stop[0]
-            or not value < 1
-            or (n_iter == _MOST_STEPS // 3 and np.abs(slope).max() > 1e-4 * norm)
-        ):
-            break
-        if step @ (before - slope) > 0:
-            pairs.append((step, before - slope))
-        if orthogonal and gap <= small_enough(tol) * value:
-            objective.centre()
-            value, gap, orthogonal = certificate(*(found := objective.slope()))
-            slope = found[0]
-            doubtful = not ridged[:-1].all() and objective.rows[MARGIN].max() > _SURE
-            if doubtful:
-                break
-            if orthogonal and gap <= tol * value:
-                coef, used = (
-                    objective.point[:-1] * objective.scales,
-                    np.flatnonzero(objective.point[:-1]),
-                )
-                report = [
-                    objective.point[-1] - objective.means @ coef,
-                    value,
-                    gap,
-                    n_iter,
-                    1.0,
-                    0.0,
-                    0.0,
-                    0.0,
-                    LBFGS,
-                ]
-                return Solutions(np.array([0, used.size]), used, coef[used], np.array([report]))
+        before = slope.descent
+        direction = _two_loop_direction(
+            before, pairs, rows.weight @ rows.curvature + objective.ridge
+        )
+        step = objective.move(direction, float(before @ direction))
+        slope = objective.slope()
+        # The intercept is fitted exactly at the end, so its own slope does not count yet.
+        found = objective.certificate(slope._replace(descent=np.append(slope.descent[:-1], 0.0)))
+        is_far = np.abs(slope.descent).max() > _COSINE_BY_THEN * slope.dual_norm
+        if stop[0] or not found.objective < ceiling or (n_iter == _CHECKPOINT and is_far):
+            return None
+        if step @ (before - slope.descent) > 0:
+            pairs.append((step, before - slope.descent))
+        if not (found.is_orthogonal and found.gap <= gap_goal(tol) * found.objective):
+            continue
+
+        objective.fit_intercept()
+        slope = objective.slope()
+        found = objective.certificate(slope)
+        if not objective.ridge[:-1].all() and np.abs(rows.score).max() > _SATURATED:
+            return None
+        if found.is_orthogonal and found.gap <= tol * found.objective:
+            return objective.as_solutions(found, n_iter)
     return None

@@ -1,7 +1,7 @@
-"""The logistic loss, and the least-squares problem that models it near a point.
+"""The least-squares problem that models a family's loss near a point.
 
-Rows are described by their margin, the score times the label's sign, and by the probability of the
-wrong label. Curvatures may be left stale: the model's gradient is exact all the same, and its
+Row i is weighted by its curvature, so the model is a LASSO on reweighted columns, which the engine
+solves. The curvatures may be left stale: the model's gradient is exact all the same, and its
 Cholesky factor stays valid.
 """
 
@@ -12,175 +12,206 @@ import numpy as np
 
 from fastsolve.arrays import Floats
 from fastsolve.jit.kernel import jit
-from fastsolve.jit.lanes import LANES, Lanes, load, prefetch, splat, store, total, where_positive
-from fastsolve.linalg.elementary import log_loss
+from fastsolve.jit.lanes import LANES, load, prefetch, splat, store, total, where_positive
 from fastsolve.linalg.products import add_multiple, dot
 from fastsolve.linalg.vectors import aligned, zeros
 from fastsolve.solvers.regression.engine.columns import Columns
 from fastsolve.solvers.regression.engine.history import HISTORY
 from fastsolve.solvers.regression.engine.loss import for_working_set
 from fastsolve.solvers.regression.engine.working_set import WorkingSet, working_set
+from fastsolve.solvers.regression.newton.rows import Rows
 
-# Rows of `Logistic.rows`. SIGN is 0 where a row has no weight; DUAL is the model's forecast of
-# WRONG.
-SIGN, WEIGHT, MARGIN, WRONG, DIRECTION, DUAL, TILT, ROOT = range(8)
-ROW_COUNT = 8
-_LEAST_BEND, _FAR_BEND = 0.003, 0.1
+_LARGEST_RIDGE = 1e200  # as good as infinite, but still finite when multiplied by a penalty
+_SHORTEST_NORM = 1e-150
+_LEAST_CENTRED_SHARE = 1e-10  # of a sparse column's squared length; the rest could be rounding
+_PREFETCH_AHEAD = 256  # entries
 
 STATE = np.dtype(
     [
         ("history", HISTORY),  # of the model's solves
-        ("mass", "f8"),  # the mean curvature; row i has mass·TILT²
+        ("mean_curvature", "f8"),  # of the rows, as the model has them
         ("extra_steps", "f8"),  # that stale curvatures are thought to have cost
-        ("built", "i8"),  # the model's columns belong to this working set
-        ("separable", "i8"),
-        ("overlap", "f8"),  # classes that overlap by less than this share are taken as separable
+        ("has_columns", "i8"),  # the model's columns are those of this working set
+        ("unbounded", "i8"),  # free columns lower the loss without end
+        ("overlap", "f8"),  # see `free_drift`
         ("intercept", "f8"),
-        ("earlier_intercept", "f8"),
-        ("null_loss", "f8"),
+        ("earlier_intercept", "f8"),  # one penalty back along the path
+        ("null_loss", "f8"),  # at β = 0
     ]
 )
 
 
-class Logistic(NamedTuple):
-    rows: Floats
-    lanes: Floats  # each lane's penalty and intercept
+class Newton(NamedTuple):
+    """A family's loss as the path driver sees it, with the state of Newton's method."""
+
+    loss: Any  # see row_loss.py
+    rows: Rows
     state: Any  # one STATE
-    columns: Columns  # the model's: reweighted, recentred, and of unit length again
-    norms: Floats  # that they had before
-    ws: WorkingSet  # the model's
+    lane_alphas: Floats  # the penalty that was last solved for in each lane
+    lane_intercepts: Floats  # and its intercept
+
+    # These describe the model.
+    row_scales: Floats  # the root of each row's curvature over the mean curvature
+    columns: Columns  # reweighted, centred again, and scaled back to unit length
+    norms: Floats  # that the columns had before that scaling
+    ws: WorkingSet
 
 
-@for_working_set.register(Logistic)
+@for_working_set.register(Newton)
 @jit("allocating")
-def _for_working_set(loss: Logistic, columns: Columns, row_bundle: Floats) -> Logistic:
-    values, count = loss.columns.values, columns.starts.size - 1
+def _for_working_set(newton: Newton, columns: Columns, row_bundle: Floats) -> Newton:
+    count = columns.starts.size - 1
+    values = newton.columns.values
     if values.size < columns.starts[-1]:
         values = aligned(columns.values.size)
     reweighted = Columns(
-        columns.sparse,
-        columns.centred,
-        columns.length,
-        values,
-        columns.starts,
-        columns.rows,
-        zeros(count + 1),
-        loss.rows[ROOT],
-        columns.offsets,
+        sparse=columns.sparse,
+        centred=columns.centred,
+        length=columns.length,
+        values=values,
+        starts=columns.starts,
+        rows=columns.rows,
+        means=zeros(count + 1),
+        root_weights=newton.columns.root_weights,
+        offsets=columns.offsets,
     )
-    loss.state[0].built = False
-    own = working_set(
-        count, loss.ws.residual, loss.ws.earlier_residual, loss.ws.scratch_vector, row_bundle
+    newton.state[0].has_columns = False
+    old = newton.ws
+    return Newton(
+        loss=newton.loss,
+        rows=newton.rows,
+        state=newton.state,
+        lane_alphas=newton.lane_alphas,
+        lane_intercepts=newton.lane_intercepts,
+        row_scales=newton.row_scales,
+        columns=reweighted,
+        norms=zeros(count),
+        ws=working_set(count, old.residual, old.earlier_residual, old.scratch_vector, row_bundle),
     )
-    return Logistic(loss.rows, loss.lanes, loss.state, reweighted, zeros(count), own)
+
+
+@jit("step")
+def mean_curvature(rows: Rows) -> float:
+    return dot(rows.weight, 0, rows.curvature, rows.weight.size)
+
+
+@jit("step")
+def renew_curvatures(newton: Newton, root_weights: Floats) -> None:
+    """Have the model use the rows' present curvatures."""
+    state = newton.state[0]
+    state.mean_curvature = mean_curvature(newton.rows)
+    state.extra_steps = 0.0
+    state.has_columns = False
+    for i in range(0, newton.row_scales.size, LANES):
+        scale = math.sqrt(load(newton.rows.curvature, i) / state.mean_curvature)
+        store(newton.row_scales, i, scale)
+        store(newton.columns.root_weights, i, scale * load(root_weights, i))
 
 
 @jit("inline")
-def _bend(rows: Floats, i: int) -> Lanes:
-    """The curvature, with a floor that keeps a misclassified row from asking for a huge step.
-
-    The floor falls with the margin, or a row that is very far off would hold the fit still.
-    """
-    wrong = load(rows[WRONG], i)
-    floor = min(_FAR_BEND / abs(load(rows[MARGIN], i)), _LEAST_BEND)
-    return wrong * max(1.0 - wrong, floor)
-
-
-@jit("step")
-def set_margins(
-    rows: Floats, roots: Floats, intercept: float, fitted: Floats, scale: float
-) -> None:
-    """Set MARGIN from the weighted scores, which are `scale` times `fitted`."""
-    for i in range(0, rows.shape[1], LANES):
-        root = load(roots, i)
-        score = where_positive(root, intercept + scale * load(fitted, i) / root, root)
-        store(rows[MARGIN], i, load(rows[SIGN], i) * score)
-
-
-@jit("step")
-def evaluate(rows: Floats, length: float) -> tuple[float, float]:
-    """Set WRONG at `length` along DIRECTION; return the loss, and DUAL's share of the gap.
-
-    That share is the divergence of DUAL from WRONG, which two bounds give without a logarithm.
-    """
-    values = doubts = strays = squares = splat(0.0)
-    for i in range(0, rows.shape[1], LANES):
-        margin = load(rows[MARGIN], i) + length * load(rows[DIRECTION], i)
-        (value, wrong), weight, dual = log_loss(margin), load(rows[WEIGHT], i), load(rows[DUAL], i)
-        store(rows[WRONG], i, wrong)
-        inside = min(max(dual, 0.0), 1.0)
-        chi_square = (inside - wrong) * (inside - wrong) / (wrong * (1.0 - wrong) + 1e-300)
-        values += weight * value
-        doubts += weight * min(max(value + inside * margin, 0.0) + 1e-15 * value, chi_square)
-        strays += weight * (dual - inside) * (dual - inside)
-        squares += weight * dual * dual
-    feasible = total(strays) <= 1e-26 * total(squares)
-    return total(values), total(doubts) if feasible else math.inf
-
-
-@jit("step")
-def mean_bend(rows: Floats) -> float:
-    mass = splat(0.0)
-    for i in range(0, rows.shape[1], LANES):
-        mass += load(rows[WEIGHT], i) * _bend(rows, i)
-    return float(total(mass))
-
-
-@jit("step")
-def take_curvatures(loss: Logistic, roots: Floats) -> None:
-    rows, state = loss.rows, loss.state[0]
-    state.mass, state.extra_steps, state.built = mean_bend(rows), 0.0, False
-    for i in range(0, rows.shape[1], LANES):
-        tilt = math.sqrt(_bend(rows, i) / state.mass)
-        store(rows[TILT], i, tilt)
-        store(rows[ROOT], i, tilt * load(roots, i))
-
-
-@jit("step")
-def _reweight(loss: Logistic, base: Columns, slot: int) -> None:
-    tilts, roots, n = loss.rows[TILT], loss.rows[ROOT], base.length
+def _reweight_sparse(newton: Newton, base: Columns, slot: int) -> tuple[float, float]:
+    """Return the new column's squared length once centred, and the centring that it lacks."""
     start, stop = base.starts[slot], base.starts[slot + 1]
-    source, values = base.values[start:stop], loss.columns.values[start:stop]
+    source = base.values[start:stop]
+    rows = base.rows[start:stop]
+    values = newton.columns.values[start:stop]
     mean = square = 0.0
-    if base.sparse:
-        rows = base.rows[start:stop]
-        for e in range(values.size):
-            value = values[e] = source[e] * tilts[rows[e]]
-            mean, square = mean + value * roots[rows[e]], square + value * value
-        mean *= base.centred
-        square = max(square - mean * mean, 1e-10 * square)  # too long only shortens a step
-    else:
-        sums = squares = splat(0.0)
-        for i in range(0, n * base.centred, LANES):
-            prefetch(source, i + 256)
-            sums += load(source, i) * load(tilts, i) * load(roots, i)
-        centre = total(sums)
-        for i in range(0, n, LANES):
-            entries = load(source, i) * load(tilts, i) - centre * load(roots, i)
-            store(values, i, entries)
-            squares += entries * entries
-        square = total(squares)
-    loss.norms[slot] = math.sqrt(square) + 1e-150
-    scale = 1.0 / loss.norms[slot]
-    loss.columns.means[slot] = mean * scale
     for e in range(values.size):
-        values[e] *= scale
+        value = source[e] * newton.row_scales[rows[e]]
+        values[e] = value
+        mean += value * newton.columns.root_weights[rows[e]]
+        square += value * value
+    if not base.centred:
+        return square, 0.0
+    # A length that is too great only shortens a step.
+    return max(square - mean * mean, _LEAST_CENTRED_SHARE * square), mean
+
+
+@jit("inline")
+def _reweight_dense(newton: Newton, base: Columns, slot: int) -> tuple[float, float]:
+    """The same for a dense column, which is centred here."""
+    start, stop = base.starts[slot], base.starts[slot + 1]
+    source = base.values[start:stop]
+    values = newton.columns.values[start:stop]
+    scales = newton.row_scales
+    roots = newton.columns.root_weights
+    sums = squares = splat(0.0)
+    if base.centred:
+        for i in range(0, base.length, LANES):
+            prefetch(source, i + _PREFETCH_AHEAD)
+            sums += load(source, i) * load(scales, i) * load(roots, i)
+    mean = total(sums)
+    for i in range(0, base.length, LANES):
+        entries = load(source, i) * load(scales, i) - mean * load(roots, i)
+        store(values, i, entries)
+        squares += entries * entries
+    return total(squares), 0.0
 
 
 @jit("step")
-def pose(loss: Logistic, base: Columns, ws: WorkingSet) -> float:
-    """Set the model's columns, coefficients and residual; return the intercept's own step."""
-    rows, state, own, residual = (loss.rows, loss.state[0], loss.ws, loss.ws.residual)
+def _reweight_columns(newton: Newton, base: Columns) -> None:
+    for slot in range(base.starts.size - 1):
+        if base.sparse:
+            square, mean = _reweight_sparse(newton, base, slot)
+        else:
+            square, mean = _reweight_dense(newton, base, slot)
+        newton.norms[slot] = math.sqrt(square) + _SHORTEST_NORM
+        scale = 1.0 / newton.norms[slot]
+        newton.columns.means[slot] = mean * scale
+        values = newton.columns.values[base.starts[slot] : base.starts[slot + 1]]
+        for e in range(values.size):
+            values[e] *= scale
+
+
+@jit("step")
+def pose_model(newton: Newton, base: Columns, ws: WorkingSet) -> float:
+    """Set the model's columns, coefficients and residual, and return the intercept's own step."""
+    state = newton.state[0]
+    if not state.has_columns:
+        _reweight_columns(newton, base)
+        state.has_columns = True
+    model = newton.ws
     for slot in range(ws.features.size):
-        if not state.built:
-            _reweight(loss, base, slot)
-        norm = loss.norms[slot]
-        own.coef[slot], own.l1[slot] = ws.coef[slot] * norm, ws.l1[slot] / norm
-        own.l2[slot] = min(ws.l2[slot] / norm / norm, 1e200)
-    state.built = True
-    for i in range(0, rows.shape[1], LANES):
-        pull = load(base.root_weights, i) * load(rows[SIGN], i) * load(rows[WRONG], i)
-        store(residual, i, pull / (state.mass * load(rows[TILT], i)))
-    shift = dot(residual, 0, rows[ROOT], base.length) * base.centred
-    add_multiple(rows[ROOT], 0, -shift, residual, base.length)
-    return shift
+        norm = newton.norms[slot]
+        model.coef[slot] = ws.coef[slot] * norm
+        model.l1[slot] = ws.l1[slot] / norm
+        model.l2[slot] = min(ws.l2[slot] / norm / norm, _LARGEST_RIDGE)
+    for i in range(0, newton.row_scales.size, LANES):
+        gradient = load(base.root_weights, i) * load(newton.rows.negative_gradient, i)
+        store(model.residual, i, gradient / (state.mean_curvature * load(newton.row_scales, i)))
+    if not base.centred:
+        return 0.0
+    roots = newton.columns.root_weights
+    intercept_step = dot(model.residual, 0, roots, base.length)
+    add_multiple(roots, 0, -intercept_step, model.residual, base.length)
+    return intercept_step
+
+
+@jit("step")
+def read_step(newton: Newton, ws: WorkingSet, intercept_step: float) -> float:
+    """Take the model's solution as the step, and its residual as the dual point.
+
+    Return the derivative of the loss along the step.
+    """
+    rows = newton.rows
+    model = newton.ws
+    for slot in range(ws.features.size):
+        if model.coef[slot] == 0.0:  # so that the step ends at exactly zero
+            ws.step[slot] = -ws.coef[slot]
+        else:
+            ws.step[slot] = (model.coef[slot] - model.earlier_coef[slot]) / newton.norms[slot]
+
+    curvature = newton.state[0].mean_curvature
+    derivative = splat(0.0)
+    for i in range(0, rows.y.size, LANES):
+        root = load(newton.columns.root_weights, i)
+        scale = load(newton.row_scales, i)
+        residual = load(model.residual, i)
+        fitted = load(model.earlier_residual, i) - residual
+        direction = where_positive(root, intercept_step + fitted / root, splat(0.0))
+        gradient = load(rows.negative_gradient, i)
+        store(rows.direction, i, direction)
+        store(rows.dual, i, gradient - curvature * scale * scale * direction)
+        store(ws.residual, i, curvature * scale * residual)
+        derivative -= load(rows.weight, i) * gradient * direction
+    return float(total(derivative))

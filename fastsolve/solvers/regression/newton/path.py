@@ -1,11 +1,12 @@
-"""The logistic path and its certificate.
+"""The path of any family, and its certificate.
 
-For a dual point θ scaled by s, the gap is the penalty's share plus the divergence of the implied
-probabilities from the fitted ones. By convexity, that is at most its value at s = 1 plus (1 − s)
-times the loss; where that bound is too rough, it is evaluated at s.
+For a dual point θ scaled by s, the duality gap is the penalty's share plus the rows' gap terms.
+By convexity, those are at most their value at s = 1 plus (1 − s) times the loss. Where that bound
+is too rough, they are evaluated at s.
 """
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -14,7 +15,7 @@ from fastsolve.jit.kernel import jit
 from fastsolve.jit.lanes import LANES
 from fastsolve.linalg.design import SPARSE
 from fastsolve.linalg.rounding import SUM_ROUNDING
-from fastsolve.linalg.vectors import blend, zeros
+from fastsolve.linalg.vectors import blend, fill, zeros
 from fastsolve.solvers.regression.engine.certificate import Goal, Progress, penalty_terms
 from fastsolve.solvers.regression.engine.columns import no_columns
 from fastsolve.solvers.regression.engine.loss import certify, gain_over_zero
@@ -23,65 +24,72 @@ from fastsolve.solvers.regression.engine.problem import Problem
 from fastsolve.solvers.regression.engine.solutions import Solutions
 from fastsolve.solvers.regression.engine.verification import CheckedPoint
 from fastsolve.solvers.regression.engine.working_set import WorkingSet, working_set
-from fastsolve.solvers.regression.newton import steps as newton  # noqa: F401  (registers the solver)
-from fastsolve.solvers.regression.newton.model import (
-    DUAL,
-    ROW_COUNT,
-    SIGN,
-    STATE,
-    WEIGHT,
-    Logistic,
-    evaluate,
-    set_margins,
-)
+from fastsolve.solvers.regression.newton import steps  # noqa: F401  (it registers the solver)
+from fastsolve.solvers.regression.newton.model import STATE, Newton
+from fastsolve.solvers.regression.newton.rows import evaluate, rows_of, set_scores
+
+_LARGEST_TRUSTED_SIZE = 1e6  # huge coefficients must not buy a huge rounding allowance
 
 
 @jit("step")
-def _loss_at(
-    loss: Logistic, problem: Problem, intercept: float, residual: Floats
+def _evaluate_at(
+    newton: Newton, problem: Problem, intercept: float, residual: Floats
 ) -> tuple[float, float]:
     """`evaluate` at the β for which `residual` is ``target − Aβ``."""
-    fitted = loss.ws.scratch_vector
+    fitted = newton.ws.scratch_vector
     blend(1.0, problem.target, -1.0, residual, fitted)
-    set_margins(loss.rows, problem.root_weights, intercept, fitted, 1.0)
-    return evaluate(loss.rows, 0.0)
+    set_scores(newton.rows, problem.root_weights, intercept, fitted, 1.0)
+    return evaluate(newton.loss, newton.rows, 0.0)
 
 
-@gain_over_zero.register(Logistic)
+@gain_over_zero.register(Newton)
 @jit("step")
-def _gain_over_zero(loss: Logistic, problem: Problem, residual: Floats) -> float:
-    state = loss.state[0]
-    return float(state.null_loss - _loss_at(loss, problem, state.intercept, residual)[0])
+def _gain_over_zero(newton: Newton, problem: Problem, residual: Floats) -> float:
+    state = newton.state[0]
+    loss, _ = _evaluate_at(newton, problem, state.intercept, residual)
+    return float(state.null_loss - loss)
 
 
-@certify.register(Logistic)
+@certify.register(Newton)
 @jit("step")
 def _certify(
-    loss: Logistic, problem: Problem, ws: WorkingSet, point: CheckedPoint, goal: Goal
+    newton: Newton, problem: Problem, ws: WorkingSet, point: CheckedPoint, goal: Goal
 ) -> tuple[Progress, float]:
-    rows, roots, intercept = loss.rows, problem.root_weights, loss.lanes[1, point.lane]
+    rows = newton.rows
+    residual = ws.scratch_vector
     for i in range(point.dual.size):
-        rows[DUAL, i] = point.dual[i] * (rows[SIGN, i] / (roots[i] + 1e-300))
-        ws.scratch_vector[i] = point.residual[i]
-    value, doubt = _loss_at(loss, problem, intercept, ws.scratch_vector)
-    norm, outside = math.sqrt(point.dual_square), point.outside_ratio
-    terms = penalty_terms(point.coef, point.gradient, ws.l1, ws.l2, goal, norm, outside)
-    gap = objective = value + terms.value
-    allowed, last = (
-        goal.tol * objective + SUM_ROUNDING * (objective + norm * min(terms.size, 1e6)),
-        1.0,
+        root = problem.root_weights[i]
+        rows.dual[i] = point.dual[i] / root if root > 0.0 else 0.0
+        residual[i] = point.residual[i]
+    intercept = newton.lane_intercepts[point.lane]
+    loss, gap_term = _evaluate_at(newton, problem, intercept, residual)
+
+    norm = math.sqrt(point.dual_square)
+    terms = penalty_terms(point.coef, point.gradient, ws.l1, ws.l2, goal, norm, point.outside_ratio)
+    objective = loss + terms.value
+    rounding = SUM_ROUNDING * (objective + norm * min(terms.size, _LARGEST_TRUSTED_SIZE))
+    allowed = goal.tol * objective + rounding
+    gap = objective
+    dual_scale = 1.0
+    for scale, penalty_gap in terms.choices:
+        gap = min(gap, abs(gap_term + (1.0 - scale) * loss + penalty_gap))
+        if gap > allowed and 0.0 < scale < 1.0:
+            blend(scale / dual_scale, rows.dual, 0.0, rows.dual, rows.dual)
+            dual_scale = scale
+            _, scaled_term = evaluate(newton.loss, rows, 0.0)
+            gap = min(gap, abs(scaled_term + penalty_gap))
+    progress = Progress(
+        objective=objective, gap=gap, certified=gap <= allowed, shortfall=gap / (allowed + 1e-300)
     )
-    for kept, cost in terms.choices:
-        gap = min(gap, abs(doubt + (1.0 - kept) * value + cost))
-        if gap > allowed and 0.0 < kept < 1.0:
-            blend(kept / last, rows[DUAL], 0.0, rows[DUAL], rows[DUAL])
-            gap, last = min(gap, abs(evaluate(rows, 0.0)[1] + cost)), kept
-    return Progress(objective, gap, gap <= allowed, gap / allowed), intercept
+    return progress, intercept
 
 
 @jit("entry")
-def solve_logistic_path(
+def solve_newton_path(
+    loss: Any,
     problem: Problem,
+    y: Floats,
+    null_intercept: float,
     alphas: Floats,
     init: Floats,
     tol: float,
@@ -89,28 +97,28 @@ def solve_logistic_path(
     overlap: float,
     stop: StopFlag,
 ) -> tuple[Solutions, bool]:
-    """Solve a problem prepared from labels of ±½, and say if free columns separate the classes.
+    """The solutions, and whether free columns lower the loss without end.
 
-    They count as separated once a step raises some margins, and lowers none by more than the share
-    `overlap` of that.
+    `problem` is prepared from the negative gradients at w = 0, where the intercept is
+    `null_intercept`. `free_drift` explains `overlap`.
     """
-    roots, size = problem.root_weights, problem.root_weights.size
-    rows, states = zeros(ROW_COUNT * size).reshape((ROW_COUNT, size)), np.zeros(1, STATE)
-    positives = negatives = 0.0
-    for i in range(size):
-        if roots[i] > 0.0:
-            rows[SIGN, i] = math.copysign(1.0, problem.target[i] + roots[i] * problem.target_mean)
-            rows[WEIGHT, i] = roots[i] * roots[i]
-            positives += rows[WEIGHT, i] * (rows[SIGN, i] > 0.0)
-            negatives += rows[WEIGHT, i] * (rows[SIGN, i] < 0.0)
-    lanes = zeros(2 * LANES).reshape((2, LANES))
-    for lane in range(LANES):
-        lanes[0, lane] = -1.0
-    columns = no_columns(problem.design.layout == SPARSE, problem.centred, roots, roots[:0])
-    ws = working_set(0, zeros(size), zeros(size), zeros(size), zeros(0))
-    loss, state = Logistic(rows, lanes, states, columns, zeros(0), ws), states[0]
+    size = problem.root_weights.size
+    is_sparse = problem.design.layout == SPARSE
+    newton = Newton(
+        loss=loss,
+        rows=rows_of(problem, y),
+        state=np.zeros(1, STATE),
+        lane_alphas=zeros(LANES),
+        lane_intercepts=zeros(LANES),
+        row_scales=zeros(size),
+        columns=no_columns(is_sparse, problem.centred, zeros(size), zeros(0)),
+        norms=zeros(0),
+        ws=working_set(0, zeros(size), zeros(size), zeros(size), zeros(0)),
+    )
+    fill(newton.lane_alphas, -1.0)  # no lane has a penalty yet
+    state = newton.state[0]
     state.overlap = overlap
-    state.intercept = math.log(positives / negatives) if problem.centred else 0.0
-    state.null_loss = _loss_at(loss, problem, state.intercept, problem.target)[0]
-    solutions = follow_path(loss, problem, alphas, init, tol, max_iter, stop)
-    return solutions, states[0].separable != 0
+    state.intercept = null_intercept
+    state.null_loss, _ = _evaluate_at(newton, problem, null_intercept, problem.target)
+    solutions = follow_path(newton, problem, alphas, init, tol, max_iter, stop)
+    return solutions, newton.state[0].unbounded != 0

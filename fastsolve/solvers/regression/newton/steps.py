@@ -1,13 +1,16 @@
-"""Proximal Newton on the working set: each step is a LASSO on the loss's quadratic model."""
+"""Minimise a family's mean loss plus the penalty, for one penalty on the working set.
+
+This is the proximal Newton method of Lee, Sun and Saunders (2014). Each step solves a LASSO on
+the loss's quadratic model, loosely at first, and a line search follows.
+"""
 
 import math
 
 from fastsolve.arrays import StopFlag
 from fastsolve.jit.kernel import jit
-from fastsolve.jit.lanes import LANES, largest, load, splat, store, total, where_positive
 from fastsolve.jit.stop import stop_requested
 from fastsolve.linalg.cholesky import Factor
-from fastsolve.linalg.products import add_multiple, dot
+from fastsolve.linalg.products import dot
 from fastsolve.solvers.regression.engine.certificate import Goal
 from fastsolve.solvers.regression.engine.columns import Columns
 from fastsolve.solvers.regression.engine.extrapolation import extrapolate, path_stride
@@ -24,128 +27,156 @@ from fastsolve.solvers.regression.engine.loss import solve_penalty
 from fastsolve.solvers.regression.engine.restricted import solve_restricted
 from fastsolve.solvers.regression.engine.solutions import PROXIMAL_NEWTON
 from fastsolve.solvers.regression.engine.working_set import WorkingSet, combine_nonzeros
-from fastsolve.solvers.regression.newton.model import (
-    DIRECTION,
-    DUAL,
-    MARGIN,
-    ROOT,
-    SIGN,
-    TILT,
-    WEIGHT,
-    WRONG,
-    Logistic,
-    evaluate,
-    mean_bend,
-    pose,
-    set_margins,
-    take_curvatures,
+from fastsolve.solvers.regression.newton.line_search import (
+    SMALL_DRIFT,
+    free_drift,
+    line_search,
+    penalty_after,
 )
+from fastsolve.solvers.regression.newton.model import (
+    Newton,
+    mean_curvature,
+    pose_model,
+    read_step,
+    renew_curvatures,
+)
+from fastsolve.solvers.regression.newton.rows import evaluate, set_scores
 
-_MOST_STEPS = 400  # margins grow by about one a step, and stop counting at 230
+_MOST_STEPS = 400  # a logistic score grows by about one a step, and stops counting at 230
+_ROUNDING_GAP = 1e-18  # a relative gap term below this that does not fall is rounding error
+
+# These were tuned on the benchmark workloads.
 _COLUMNS_PER_STEP = 24  # refactoring this many columns costs about one step
+_GOOD_RATE = 0.25  # a step that leaves more of the gap term than this is slow
+_SLOW_STEP_COST = 4.0  # the extra steps that a slow one predicts
+_COLD_TOL, _WARM_TOL = 0.1, 1e-3  # of the first model, off the path and on it
+_MOST_REUSES = 10  # of a Cholesky factor, that its cost is spread over
 
 
 @jit("inline")
-def small_enough(tol: float) -> float:
-    """A gap is of second order in the error, so `tol` would leave the coefficients few digits."""
+def gap_goal(tol: float) -> float:
+    """The relative gap to aim at. It is of second order, so `tol` would leave β few digits."""
     return max(tol * min(0.3, 100.0 * tol), 1e-26)
 
 
 @jit("step")
 def _start(
-    loss: Logistic, columns: Columns, ws: WorkingSet, stride: float, alpha: float, lane: int
+    newton: Newton, columns: Columns, ws: WorkingSet, stride: float, alpha: float, lane: int
 ) -> float:
     """Extrapolate along the path, and return the loss there."""
-    state = loss.state[0]
+    state = newton.state[0]
     extrapolate(columns, ws, stride)
-    now = loss.lanes[1, lane] if loss.lanes[0, lane] == alpha else state.intercept
-    state.intercept, state.earlier_intercept = now + stride * (now - state.earlier_intercept), now
-    combine_nonzeros(columns, ws, ws.coef, ws.scratch_vector)
-    set_margins(loss.rows, columns.root_weights, state.intercept, ws.scratch_vector, -1.0)
-    return evaluate(loss.rows, 0.0)[0]
+    intercept = state.intercept
+    if newton.lane_alphas[lane] == alpha:  # this is a second attempt
+        intercept = newton.lane_intercepts[lane]
+    state.intercept = intercept + stride * (intercept - state.earlier_intercept)
+    state.earlier_intercept = intercept
+    minus_fitted = ws.scratch_vector
+    combine_nonzeros(columns, ws, ws.coef, minus_fitted)
+    set_scores(newton.rows, columns.root_weights, state.intercept, minus_fitted, -1.0)
+    loss, _ = evaluate(newton.loss, newton.rows, 0.0)
+    state.mean_curvature = mean_curvature(newton.rows)
+    return loss
+
+
+@jit("inline")
+def _first_tolerance(factor: Factor, allowance: Allowance) -> float:
+    """With a factor in hand, an exact solve costs no more than a loose one."""
+    if not allowance.on_path:
+        return _COLD_TOL
+    return 0.0 if factor.size[0] else _WARM_TOL
+
+
+@jit("inline")
+def _renewal_pays(newton: Newton, factor: Factor) -> bool:
+    """Whether fresh curvatures are worth the loss of the factor."""
+    state = newton.state[0]
+    if not state.has_columns and factor.size[0] == 0:  # the columns need reweighting anyway
+        return True
+    return bool(state.extra_steps * _COLUMNS_PER_STEP > max(factor.size[0], _COLUMNS_PER_STEP))
 
 
 @jit("step")
-def _penalty(ws: WorkingSet, alpha: float, length: float) -> float:
-    """After a step of this length."""
-    value = splat(0.0)
-    for i in range(0, ws.features.size, LANES):
-        size = abs(load(ws.coef, i) + length * load(ws.step, i))
-        value += size * (load(ws.l1, i) + 0.5 * size * load(ws.l2, i))
-    return float(alpha * total(value))
+def _model_goal(newton: Newton, goal: Goal, loss: float, penalty: float, tol: float) -> Goal:
+    """The model's objective can be far larger than the true one, which `tol` is relative to."""
+    curvature = newton.state[0].mean_curvature
+    square = dot(newton.ws.residual, 0, newton.ws.residual, newton.columns.length)
+    share = min((loss + penalty) / (0.5 * curvature * square + penalty), 1.0)
+    return Goal(
+        alpha=goal.alpha / curvature,
+        tol=share * max(tol, 0.5 * goal.tol),
+        positive=goal.positive,
+        target_norm=math.sqrt(square),
+    )
 
 
 @jit("step")
-def _read_step(loss: Logistic, columns: Columns, ws: WorkingSet, shift: float) -> float:
-    """Take the model's solution as STEP, DIRECTION and the dual point; return the loss's slope."""
-    rows, model, mass, slope = loss.rows, loss.ws, loss.state[0].mass, splat(0.0)
-    for slot in range(ws.features.size):
-        coef = model.coef[slot]
-        change = (coef - model.earlier_coef[slot]) / loss.norms[slot]
-        ws.step[slot] = change if coef != 0.0 else -ws.coef[slot]
-    for i in range(0, rows.shape[1], LANES):
-        root, tilt, sign = load(rows[ROOT], i), load(rows[TILT], i), load(rows[SIGN], i)
-        residual, wrong = load(model.residual, i), load(rows[WRONG], i)
-        fitted = load(model.earlier_residual, i) - residual
-        direction = where_positive(root, sign * (shift + fitted / root), root)
-        store(rows[DIRECTION], i, direction)
-        store(rows[DUAL], i, wrong - mass * tilt * tilt * direction)
-        store(ws.residual, i, mass * tilt * residual)
-        slope -= load(rows[WEIGHT], i) * wrong * direction
-    return float(total(slope))
-
-
-@jit("step")
-def _line_search(
-    loss: Logistic, ws: WorkingSet, alpha: float, value: float, slope: float
-) -> tuple[float, float, float]:
-    """Halve the step until it pays; return its length, the new loss, and the dual's doubt."""
-    rows, before, length = loss.rows, _penalty(ws, alpha, 0.0), 1.0
-    slope = min(slope + _penalty(ws, alpha, 1.0) - before, 0.0)
-    while True:
-        trial, doubt = evaluate(rows, length)
-        if (
-            trial + _penalty(ws, alpha, length)
-            <= (value + before) * (1.0 + 1e-13) + 0.01 * length * slope
-        ):
+def _iterate(
+    newton: Newton,
+    columns: Columns,
+    ws: WorkingSet,
+    factor: Factor,
+    history: History,
+    goal: Goal,
+    allowance: Allowance,
+    loss: float,
+    stop: StopFlag,
+) -> int:
+    """Take Newton steps from a point with this `loss`, and return the last model's status."""
+    state = newton.state[0]
+    inner = state.history
+    status = FINISHED
+    model_tol = _first_tolerance(factor, allowance)
+    last_gap = math.inf
+    must_renew = allowance.careful
+    for step in range(_MOST_STEPS):
+        if state.unbounded or history.iterations >= allowance.iterations or stop_requested(stop):
             break
-        if length < 1e-12:
-            return 0.0, evaluate(rows, 0.0)[0], math.inf
-        length *= 0.5
-    add_multiple(rows[DIRECTION], 0, length, rows[MARGIN], rows.shape[1])
-    add_multiple(ws.step, 0, length, ws.coef, ws.coef.size)
-    return length, trial, doubt
+        is_renewed = must_renew or _renewal_pays(newton, factor)
+        if is_renewed:
+            renew_curvatures(newton, columns.root_weights)
+            factor.size[0] = 0
 
-
-@jit("step")
-def _drift_of_free_columns(loss: Logistic, ws: WorkingSet, goal: Goal) -> float:
-    """With free columns, the last step's largest move of a margin; inf if they separate."""
-    rows, free, blocked = loss.rows, False, 0.0
-    for slot in range(ws.features.size):
-        if goal.alpha * (ws.l1[slot] + ws.l2[slot]) > 0.0:
-            blocked += abs(ws.step[slot])
-        else:
-            free, blocked = True, blocked + goal.positive * max(-ws.step[slot], 0.0)
-    if not free:
-        return 0.0
-    gained = lost = zero = splat(0.0)
-    worst = splat(-math.inf)
-    for i in range(0, rows.shape[1], LANES):
-        direction = load(rows[DIRECTION], i)
-        gained, lost = max(gained, direction), max(lost, zero - direction)
-        worst = where_positive(
-            load(rows[WEIGHT], i), max(worst, zero - load(rows[MARGIN], i)), worst
+        intercept_step = pose_model(newton, columns, ws)
+        penalty = penalty_after(ws, goal.alpha, 0.0)
+        model_goal = _model_goal(newton, goal, loss, penalty, model_tol)
+        terms = Allowance(
+            iterations=allowance.iterations - history.iterations,
+            on_path=allowance.on_path or (step > 0 and not is_renewed),
+            careful=allowance.careful,
+            rebuild=allowance.rebuild or status == STALLED,
+            reuses=min(allowance.reuses + 2, _MOST_REUSES),
+            forced=allowance.forced,
         )
-    overlap = max(largest(lost), blocked) / largest(gained)
-    endless = largest(gained) > 0.1 and overlap < loss.state[0].overlap
-    perfect = largest(worst) < -1e-6 and _penalty(ws, goal.alpha, 0.0) == 0.0
-    return math.inf if endless or perfect else max(largest(gained), largest(lost))
+        inner.fresh = False
+        inner.earlier_alpha = inner.alpha  # the models form no path to extrapolate along
+        status = solve_restricted(newton.columns, newton.ws, factor, inner, model_goal, terms, stop)
+        add_work(history, inner)
+        history.turnover += inner.turnover
+
+        move = line_search(newton, ws, goal.alpha, loss, read_step(newton, ws, intercept_step))
+        loss = move.loss
+        gap = move.gap_term / (loss + penalty)
+        drift = free_drift(newton, ws, goal)
+        state.unbounded = drift == math.inf
+        is_still = drift < SMALL_DRIFT
+        is_solved = move.length == 1.0 and gap <= gap_goal(goal.tol) and model_tol <= goal.tol
+        if status == NEEDS_ROOM or (is_solved and is_still):
+            break
+        if is_renewed and (move.length == 0.0 or (last_gap <= gap < _ROUNDING_GAP and is_still)):
+            return STALLED
+
+        must_renew = move.length < 1.0
+        state.extra_steps += 1.0 if gap < _GOOD_RATE * last_gap else _SLOW_STEP_COST
+        last_gap = gap
+        model_tol = min(model_tol, 0.1 * math.sqrt(gap))
+    return status
 
 
-@solve_penalty.register(Logistic)
+@solve_penalty.register(Newton)
 @jit("step")
 def _solve_penalty(
-    loss: Logistic,
+    newton: Newton,
     columns: Columns,
     ws: WorkingSet,
     factor: Factor,
@@ -155,69 +186,23 @@ def _solve_penalty(
     lane: int,
     stop: StopFlag,
 ) -> int:
-    state, rows, residual, status = loss.state[0], loss.rows, loss.ws.residual, FINISHED
-    stride = (
-        path_stride(history.earlier_alpha, history.alpha, goal.alpha) if allowance.on_path else 0.0
-    )
-    value, own = _start(loss, columns, ws, stride, goal.alpha, lane), state.history
-    state.mass = mean_bend(rows)
+    stride = 0.0
+    if allowance.on_path:
+        stride = path_stride(history.earlier_alpha, history.alpha, goal.alpha)
+    loss = _start(newton, columns, ws, stride, goal.alpha, lane)
     reset_work(history)
     history.methods = PROXIMAL_NEWTON
-    enough = small_enough(goal.tol)
-    loose = 0.1 if not allowance.on_path else 0.0 if factor.size[0] else 1e-3
-    last, stale, turnover = math.inf, allowance.careful, 0.0
-    for steps in range(_MOST_STEPS):
-        if state.separable or history.iterations >= allowance.iterations or stop_requested(stop):
-            break
-        free = not state.built and factor.size[0] == 0  # the columns need reweighting anyway
-        renewed = (
-            stale
-            or free
-            or state.extra_steps * _COLUMNS_PER_STEP > max(factor.size[0], _COLUMNS_PER_STEP)
-        )
-        if renewed:
-            take_curvatures(loss, columns.root_weights)
-            factor.size[0] = 0
-        shift, penalty = pose(loss, columns, ws), _penalty(ws, goal.alpha, 0.0)
-        square = dot(residual, 0, residual, columns.length)
-        share = min((value + penalty) / (0.5 * state.mass * square + penalty), 1.0)
-        model_goal = Goal(
-            goal.alpha / state.mass,
-            share * max(loose, 0.5 * goal.tol),
-            goal.positive,
-            math.sqrt(square),
-        )
-        own.fresh, own.earlier_alpha = False, own.alpha
-        terms = Allowance(
-            allowance.iterations - history.iterations,
-            allowance.on_path or (steps > 0 and not renewed),
-            allowance.careful,
-            allowance.rebuild or status == STALLED,
-            min(allowance.reuses + 2, 10),
-            allowance.forced,
-        )
-        status = solve_restricted(loss.columns, loss.ws, factor, own, model_goal, terms, stop)
-        add_work(history, own)
-        turnover += own.turnover
-        length, value, doubt = _line_search(
-            loss, ws, goal.alpha, value, _read_step(loss, columns, ws, shift)
-        )
-        drift = _drift_of_free_columns(loss, ws, goal)
-        state.separable, doubt = drift == math.inf, doubt / (value + penalty)
-        settled = length == 1.0 and doubt <= enough and drift < 0.1
-        if status == NEEDS_ROOM or (settled and loose <= goal.tol):
-            break
-        if renewed and (length == 0.0 or (doubt >= last and doubt < 1e-18 and drift < 0.1)):
-            status = STALLED
-            break
-        slow, stale = not doubt < 0.25 * last, length < 1.0
-        state.extra_steps, last = state.extra_steps + (4.0 if slow else 1.0), doubt
-        loose = min(loose, 0.1 * math.sqrt(doubt))
+    history.turnover = 0.0
+    status = _iterate(newton, columns, ws, factor, history, goal, allowance, loss, stop)
+
+    state = newton.state[0]
     state.intercept = 0.0
-    for i in range(columns.length * columns.centred):
-        state.intercept += rows[WEIGHT, i] * rows[SIGN, i] * rows[MARGIN, i]
-    loss.lanes[0, lane], loss.lanes[1, lane] = goal.alpha, state.intercept
-    history.earlier_alpha, history.alpha, history.turnover = history.alpha, goal.alpha, turnover
-    if state.separable:
+    if columns.centred:  # the columns are centred, so the intercept is the mean score
+        state.intercept = dot(newton.rows.weight, 0, newton.rows.score, columns.length)
+    newton.lane_alphas[lane] = goal.alpha
+    newton.lane_intercepts[lane] = state.intercept
+    history.earlier_alpha = history.alpha
+    history.alpha = goal.alpha
+    if state.unbounded:
         history.iterations = allowance.iterations + 1  # there is nothing to converge to
     return status
