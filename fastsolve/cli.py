@@ -4,6 +4,7 @@ import argparse
 import ast
 import contextlib
 import sys
+import warnings
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -57,6 +58,8 @@ def _run(options: argparse.Namespace) -> None:
         if options.study:
             print(_described(studies.find(options.study)))
         return
+    if not options.study and options.set and "=" not in options.set[-1]:
+        options.study = options.set.pop()  # it came after --set, which takes any number of words
     if not options.study:
         options.parser.error("name a study, or a .py file")
     settings = _settings(options.set)
@@ -142,10 +145,16 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
+def _show_warning(message: Any, *place: Any, **options: Any) -> None:
+    print(f"fastsolve: {message}", file=sys.stderr)
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
     options = _parser().parse_args(arguments)
     try:
-        options.act(options)
+        with warnings.catch_warnings():
+            warnings.showwarning = _show_warning
+            options.act(options)
     except (ValueError, TypeError, OSError, RuntimeError, MissingExtraError) as error:
         print(f"fastsolve: {error}", file=sys.stderr)
         return 2

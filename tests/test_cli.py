@@ -170,3 +170,13 @@ def test_a_store_is_shown_while_it_is_written(store, capsys):
     shown = capsys.readouterr().out
     assert "of 400,000 trials" in shown and "0 of 4 cells are finished" in shown
     assert main(["show", "nothing.db"]) == 2
+
+
+def test_words_are_read_as_the_axis_needs_them(study, capsys):
+    study.write_text(
+        "trial = lambda rng, on, df: on + 1 / df\ngrid = {'on': True, 'df': 1}\ntrials = 2"
+    )
+    table = fs.studies.run(study, on="false", df="4,inf", workers=1).table
+    assert table.to_frame()["mean"].tolist() == [0.25, 0]
+    assert main(["run", "--set", "df=many", str(study)]) == 2
+    assert "neither a number" in capsys.readouterr().err

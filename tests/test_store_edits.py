@@ -215,3 +215,20 @@ def test_another_distribution_is_another_cell(store):
         grid = {"law": [stats.norm(mean)]}
         table = sweep(lambda rng, law: law.rvs(random_state=rng), grid, 20, store=store)
         assert abs(table.estimate().mean - mean) < 1
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_change_that_alters_few_values_of_a_rate_is_seen(store, monkeypatch, seed):
+    def rejects(rng):
+        return abs(rng.standard_normal()) > float(os.environ["CRITICAL"])
+
+    monkeypatch.setenv("CRITICAL", "1.96")
+    sweep(rejects, {}, 2000, store=store, seed=seed)
+    monkeypatch.setenv("CRITICAL", "1.645")
+    with pytest.raises(ValueError, match="gave value = 0, and now 1"):
+        sweep(rejects, {}, 4000, store=store, seed=seed)
+
+
+def test_a_variable_named_like_an_attribute_is_no_edit():
+    source = "def trial(rng): return rng.random(3).mean()"
+    assert digest(source) == digest(f"{source}\nmean = 5")

@@ -270,3 +270,20 @@ def test_generators_seeded_in_batches_are_numpys_own(stream, start, count):
         assert copy.spawn(1)[0].random() == theirs.spawn(1)[0].random()
         assert_array_equal(copy.bit_generator.seed_seq.entropy, entropy)
         assert stats.qmc.Halton(1, rng=ours).random(2).shape == (2, 1)
+
+
+def test_a_cell_is_found_by_name_and_replays_though_its_object_has_changed():
+    class Model:
+        def fit(self, value):
+            self.value = value
+            return value
+
+    def trial(rng, model, **_):
+        return model.fit(rng.random())
+
+    model = Model()
+    table = sweep(trial, {"model": [model], "law": [stats.t(5), stats.norm()], "x": 0.1 + 0.2}, 3)
+    first = table.estimate(law="t(5)", x=0.3).samples[0]
+    assert table.replay(trial, 0, model=model, law="t(5)") == first and " t(5) " in repr(table)
+    with pytest.warns(fs.TrialWarning, match="msee"):
+        sweep(normal, GRID, 40, target_stderr={"msee": 1})

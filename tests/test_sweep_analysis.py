@@ -59,7 +59,7 @@ def test_the_division_of_work_never_shows_in_an_array_metric(trials, threads, ta
 def test_a_missing_value_belongs_to_one_metric():
     def trial(rng):
         size = int(rng.integers(3))
-        return {"size": size, "fdp": 1 / size if size else np.nan, "never": np.nan}
+        return {"size": size, "fdp": 1 / size if size else np.nan, "never": None}
 
     table = sweep(trial, {}, 300)
     size, fdp = table.estimate("size"), table.estimate("fdp")

@@ -77,6 +77,55 @@ def test_compiled_code_is_not_reused_after_a_constant_changes():
         assert sweep(trial, {}, 1, workers=2).estimate().mean == level
 
 
+def test_a_users_module_arrives_as_it_is_in_memory(package):  # noqa: F811
+    package("LEVEL", "import sqlite3; LEVEL = 1; unused = sqlite3.connect(':memory:')")
+    trial = load(
+        "import functools, mine.sub\n"
+        "mine.sub.OFFSET = 10\n"
+        "@functools.cache\n"
+        "def steps(k): return k and 1 + steps(k - 1)\n"
+        "def trial(rng, level):\n"
+        " mine.sub.LEVEL = steps(level)\n"
+        " return mine.sub.f() + mine.sub.OFFSET"
+    )
+    with contextlib.closing(sys.modules["mine.sub"].unused):
+        assert sweep(trial, {"level": 7}, 2, workers=2).estimate().mean == 17
+        with pytest.raises(TypeError, match=r"mine\.sub\.unused cannot be pickled"):
+            sweep(load("import mine.sub\ndef trial(rng): mine.sub.unused"), {}, 2, workers=2)
+
+
+@pytest.mark.parametrize("inner", [False, True])
+def test_an_edit_during_a_sweep_does_not_reach_a_new_worker(package, tmp_path, inner):  # noqa: F811
+    package(1, "LEVEL = 1")
+    trial = load(f"""
+import os, pathlib
+{"" if inner else "import mine.sub"}
+def trial(rng):
+    {"import mine.sub" if inner else ""}
+    file = pathlib.Path({str(tmp_path / "mine/sub.py")!r})
+    if file.read_text() != "LEVEL = 22":
+        file.write_text("LEVEL = 22")
+        os._exit(1)
+    return mine.sub.LEVEL""")
+    with pytest.raises(ValueError, match="is not as it was") if inner else contextlib.nullcontext():
+        assert sweep(trial, {}, 9, workers=2).estimate().mean == 1
+
+
+@pytest.mark.filterwarnings("ignore::fastsolve.TrialWarning")
+@pytest.mark.parametrize("workers", [1, 2])
+def test_one_cells_settings_reach_no_other_and_a_traceback_has_its_file(workers):
+    def trial(rng, strict):
+        if strict == "numpy":
+            np.seterr(all="raise")
+        if strict == "warnings":
+            warnings.simplefilter("error")
+        return np.float64(1) / 0 > 0
+
+    table = sweep(trial, {"strict": ["numpy", "warnings", "no"]}, 50, workers=workers)
+    assert [result.failed for result in table.results] == [50, 50, 0]
+    assert table.warnings[0].count == 50 and __file__ in table.failures[0].traceback
+
+
 def test_one_worker_is_the_calling_thread():
     table = sweep(lambda rng: threading.current_thread() is threading.main_thread(), {}, 3)
     assert table.estimate().mean == 1
@@ -216,6 +265,15 @@ STRAY = {
     "parent": "parent = np.random.default_rng(0)\n"
     "def trial(rng): return parent.spawn(1)[0].random()",
     "mine.sub.RNG": "def trial(rng):\n from mine.sub import RNG\n return RNG.random()",
+    "mine.sub.box.rng": "def trial(rng):\n from mine.sub import box\n return box.rng.random()",
+    "LAZY": "LAZY = None\ndef trial(rng):\n global LAZY\n"
+    " LAZY = LAZY or np.random.default_rng(0)\n return LAZY.random()",
+    "get": "import functools\nget = functools.cache(lambda: np.random.default_rng(0))\n"
+    "def trial(rng): return get().random()",
+    "seeds": "seeds = np.random.SeedSequence(0)\n"
+    "def trial(rng): return np.random.default_rng(seeds.spawn(1)[0]).random()",
+    "points": "from scipy.stats import qmc\npoints = qmc.Halton(1)\n"
+    "def trial(rng): return points.random(1)[0, 0]",
     "numpy.random": "def trial(rng): return np.random.rand() < 0.5",
     "generator random": "def trial(rng): return random.random()",
     "numpy.random|law": "from scipy import stats\nlaw = stats.norm()\n"
@@ -226,7 +284,8 @@ STRAY = {
 @pytest.mark.parametrize("workers", [1, 3])
 @pytest.mark.parametrize("name", STRAY)
 def test_drawing_from_another_generator_is_refused_by_name(package, name, workers):  # noqa: F811
-    package(1, "import numpy as np; RNG = np.random.default_rng(0)")
+    made = "np.random.default_rng(0)"
+    package(1, f"import types, numpy as np; RNG = {made}; box = types.SimpleNamespace(rng={made})")
     with pytest.raises(ValueError, match=f"({name}).*Draw only from"):
         sweep(load(f"import random, numpy as np\n{STRAY[name]}"), {}, 500, workers=workers)
 

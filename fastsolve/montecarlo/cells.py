@@ -5,6 +5,7 @@ import itertools
 import json
 import math
 import numbers
+import re
 from collections.abc import Iterable, Mapping, Sized
 from typing import Any, NamedTuple
 
@@ -31,7 +32,19 @@ def plain(value: Any) -> Any:
         return tuple(map(plain, value))
     if isinstance(value, Mapping):
         return {str(name): plain(item) for name, item in value.items()}
-    return f"{getattr(value, '__name__', type(value).__name__)}#{Fingerprint(value).digest[:8]}"
+    return f"{_name_of(value)}#{Fingerprint(value).digest[:8]}"
+
+
+def _name_of(value: Any) -> str:
+    if type(value).__name__.endswith("_frozen") and hasattr(value, "dist"):  # a SciPy distribution
+        settings = [*map(str, value.args), *(f"{name}={one}" for name, one in value.kwds.items())]
+        return f"{value.dist.name}({', '.join(settings):.40})"
+    return getattr(value, "__name__", type(value).__name__)
+
+
+def without_digest(value: Any) -> Any:
+    """The name in what `plain` made of an object. Any other value is left as it is."""
+    return re.sub("#[0-9a-f]{8}$", "", value) if isinstance(value, str) else value
 
 
 def _canonical(value: Any) -> Any:

@@ -10,7 +10,7 @@ import numpy as np
 
 from fastsolve import checks
 from fastsolve.montecarlo.cell_result import CellResult
-from fastsolve.montecarlo.cells import axes_of
+from fastsolve.montecarlo.cells import axes_of, without_digest
 from fastsolve.results import text_table
 
 Columns = dict[str, Any]  # a list or a vector under each heading
@@ -110,6 +110,10 @@ def _as_text_field(value: Any) -> str:
 
 def as_text(results: Sequence[CellResult], most_rows: int | None) -> str:
     columns = summary_columns(results, most_rows and most_rows + 1, is_brief=True)
+    for heading, values in columns.items():
+        distinct = {value for value in values if isinstance(value, str)}
+        if len(set(map(without_digest, distinct))) == len(distinct):
+            columns[heading] = list(map(without_digest, values))
     rows = [list(map(_as_text_field, row)) for row in zip(*columns.values(), strict=True)]
     is_cut = most_rows is not None and len(rows) > most_rows
     return text_table([list(columns), *rows[:most_rows]]) + "\n..." * is_cut

@@ -8,6 +8,7 @@ import contextlib
 import dis
 import enum
 import functools
+import gc
 import hashlib
 import inspect
 import numbers
@@ -22,7 +23,13 @@ import numpy as np
 
 from fastsolve.montecarlo.imports import absolute_names, is_users, used_source
 
-GENERATORS = (np.random.Generator, np.random.BitGenerator, np.random.RandomState, random.Random)
+_GENERATORS = (
+    np.random.Generator,
+    np.random.BitGenerator,
+    np.random.RandomState,
+    np.random.SeedSequence,
+    random.Random,
+)
 
 _PLACES = {"__file__", "__name__", "__builtins__"}
 # What Python itself puts in an abstract class, a named tuple or a protocol.
@@ -54,6 +61,29 @@ def _is_users_module(value: Any) -> bool:
     return is_namespace_package or is_users(value.__name__)
 
 
+def _is_generator(value: Any) -> bool:
+    return isinstance(value, _GENERATORS) or hasattr(type(value), "fast_forward")  # SciPy's QMC
+
+
+def _used_globals(function: FunctionType, names: list[str]) -> list[tuple[str, Any]]:
+    """The globals that a function loads, and the definitions that share any other of its `names`.
+
+    A variable that merely shares the name of an attribute, such as ``mean``, is no part of it.
+    """
+    loaded = {
+        step.argval
+        for code in _nested_code(function.__code__)
+        for step in dis.get_instructions(code)
+        if step.opname in ("LOAD_GLOBAL", "LOAD_NAME")
+    }
+    found = [(name, function.__globals__[name]) for name in names if name in function.__globals__]
+    return [
+        (name, value)
+        for name, value in found
+        if name in loaded or callable(value) or isinstance(value, ModuleType)
+    ]
+
+
 def _is_singleton(value: Any) -> bool:
     """Whether a library defines this very object, as SciPy does `stats.norm`."""
     members = getattr(sys.modules.get(type(value).__module__), "__dict__", {})
@@ -76,8 +106,12 @@ class Fingerprint:
         Of all of it; without `read_arrays`, of all but the contents of arrays.
     parts
         A checksum for each named function and variable, which tells a user what has changed.
-    modules, imported
-        The modules of the user's functions, and the user's modules that those import as they run.
+    code, mentioned, modules
+        Of the user's functions: their code, all the names in it, and the names of their modules.
+    module_objects
+        The user's modules that the functions refer to as variables.
+    imported
+        A checksum of each of the user's modules that the functions import as they run.
     generators
         The random generators that were met, by name. Their states are not digested.
     has_compiled_code
@@ -87,7 +121,10 @@ class Fingerprint:
     def __init__(self, value: Any, name: str = "trial", read_arrays: bool = True) -> None:
         self.parts: dict[str, int] = {}
         self.modules: set[str] = set()
-        self.imported: set[str] = set()
+        self.code: list[CodeType] = []
+        self.mentioned: set[str] = set()
+        self.module_objects: list[ModuleType] = []
+        self.imported: dict[str, int] = {}
         self.generators: dict[str, Any] = {}
         self.has_compiled_code = False
         self._read_arrays = read_arrays
@@ -182,22 +219,25 @@ class Fingerprint:
             self._add((function.__code__, function.__defaults__, function.__kwdefaults__))
         mentioned = {name for code in _nested_code(function.__code__) for name in code.co_names}
         names = sorted(mentioned - _PLACES)
-        variables = [
-            (name, function.__globals__[name]) for name in names if name in function.__globals__
-        ]
-        for name, value in [*variables, *_closure(function)]:
+        self.code.append(function.__code__)
+        self.mentioned |= mentioned
+        for name, value in [*_used_globals(function, names), *_closure(function)]:
             with self._named(name):
                 self._add(value)
                 if _is_users_module(value):
                     self._add_members(value, names, set())
         for module, statements in used_source(_imported_by(function), names).items():
-            self.imported.add(module)
+            checksum = zlib.crc32("".join(statements).encode())
+            self.imported[module] = self.imported.get(module, 0) + checksum
             with self._named(module):
                 self._add(statements)
 
     def _add_members(self, module: ModuleType, names: list[str], seen: set[ModuleType]) -> None:
         """The members of a module that a function may reach through it, as in ``pkg.sub.f``."""
         seen.add(module)
+        is_source = str(vars(module).get("__file__") or ".py").endswith(".py")
+        if is_source and module not in self.module_objects:
+            self.module_objects.append(module)
         members = {name: vars(module)[name] for name in names if name in vars(module)}
         self._text(len(members))
         self._open.append(id(members))
@@ -227,12 +267,14 @@ class Fingerprint:
             self._add((value.__bases__, declared))
         elif isinstance(value, ModuleType | type | np.ufunc):
             self._text(value.__name__)
-        elif isinstance(value, GENERATORS):
+        elif _is_generator(value):
             self._text(type(value).__name__)
             self.generators[self._path] = value
         elif hasattr(value, "__wrapped__"):  # a Numba function, or one behind a library's decorator
             self.has_compiled_code |= hasattr(value, "py_func") and is_users(value.__module__)
             self._add(value.__wrapped__)
+            if hasattr(value, "cache_info"):
+                self._note_cached_generators(value)
         elif hasattr(value, "__qualname__"):
             self._add_library_function(value)
         elif is_users(type(value).__module__) or hasattr(value, "__dataclass_fields__"):
@@ -242,10 +284,16 @@ class Fingerprint:
             self._text(type(value).__name__)
             self._add_library_state(value)
 
+    def _note_cached_generators(self, function: Any) -> None:
+        for held in gc.get_referents(function):  # the only way to see into such a cache
+            results = held.values() if isinstance(held, dict) else [held]
+            for result in filter(_is_generator, results):
+                self.generators[f"{self._path}()"] = result
+
     def _add_library_function(self, function: Any) -> None:
         self._text(function.__qualname__)
         owner = getattr(function, "__self__", None)
-        if isinstance(owner, GENERATORS):
+        if _is_generator(owner):
             self.generators[self._path] = owner
         elif owner is not None and not isinstance(owner, ModuleType | type):
             self._add(owner)

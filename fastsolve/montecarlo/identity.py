@@ -57,7 +57,8 @@ def agreed_seed(store: Store, seed: int, is_given: bool) -> int:
 def refusal(store: Store, stored: Identity, difference: str) -> ValueError:
     return ValueError(
         f"store {store.path} {difference}. Use a new store; or, if you are sure that its results "
-        f"still hold, pass version={stored.version!r} to resume it unchecked"
+        f"still hold, pass version={stored.version!r} to resume it unchecked (a study file "
+        "takes it in options, or by --set)"
     )
 
 

@@ -2,18 +2,20 @@
 
 import functools
 import pickle
-import sys
-import threading
 import uuid
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 from fastsolve.montecarlo.cells import Cell
 from fastsolve.montecarlo.fingerprint import Fingerprint
-from fastsolve.montecarlo.imports import is_users
 from fastsolve.montecarlo.stray_draws import StrayDrawGuard
 
-_PICKLING = threading.Lock()  # cloudpickle's list of modules to send by value is global
+
+class CodeVersion(NamedTuple):
+    """The user's code, as the coordinator found it when the sweep began."""
+
+    functions: int  # a hash of their code, without the values that they refer to
+    imported: dict[str, int]  # a checksum of each module that they import as they run
 
 
 class Job:
@@ -34,45 +36,42 @@ class Job:
             ) from error
 
     @functools.cached_property
-    def fingerprint(self) -> Fingerprint:
+    def _reachable(self) -> dict[str, Any]:
+        """The trial, and the grid's values that are more than a number or a string."""
         trial, cells = self.contents
         objects: dict[str, dict[int, Any]] = {}
         for cell in cells:
             for name, value in cell.items():
                 if not isinstance(value, int | float | str):
                     objects.setdefault(name, {})[id(value)] = value
-        return Fingerprint({"trial": trial, "grid": objects}, "", read_arrays=False)
+        return {"trial": trial, "grid": objects}
+
+    @functools.cached_property
+    def fingerprint(self) -> Fingerprint:
+        return Fingerprint(self._reachable, "", read_arrays=False)
+
+    @functools.cached_property
+    def version(self) -> CodeVersion:
+        return CodeVersion(hash(frozenset(self.fingerprint.code)), self.fingerprint.imported)
 
     @functools.cached_property
     def guard(self) -> StrayDrawGuard:
-        return StrayDrawGuard(self.fingerprint)
+        for module, checksum in self.fingerprint.imported.items():
+            if self.version.imported.get(module, checksum) != checksum:
+                raise ValueError(
+                    f"the module {module}, which the trial imports, is not as it was when the "
+                    "sweep began. Undo the edit and resume, or start again with a new store"
+                )
+        return StrayDrawGuard(self._reachable, self.fingerprint)
 
     @functools.cached_property
     def packed(self) -> bytes:
-        import cloudpickle
+        from fastsolve.montecarlo.shipping import pack  # a sweep in threads never needs it
 
-        # The user's own modules go by value: a worker may lack them, or have another version.
-        names = self.fingerprint.modules
-        with _PICKLING:
-            names = names - {"__main__", *cloudpickle.list_registry_pickle_by_value()}
-            modules = [
-                sys.modules[name] for name in names if name in sys.modules and is_users(name)
-            ]
-            for module in modules:
-                cloudpickle.register_pickle_by_value(module)
-            try:
-                return bytes(cloudpickle.dumps(self.contents))
-            except (TypeError, pickle.PicklingError) as error:
-                raise TypeError(
-                    f"trial or grid cannot be sent to another process ({error}); pass workers=1, "
-                    "or a ThreadPoolExecutor as executor"
-                ) from error
-            finally:
-                for module in modules:
-                    cloudpickle.unregister_pickle_by_value(module)
+        return pack(self.contents, self.fingerprint)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _received, (self.token, self.packed)
+        return _received, (self.token, self.packed), {"version": self.version}
 
 
 @functools.lru_cache(maxsize=1)

@@ -15,7 +15,7 @@ MOST_VALUES = 10**6  # in one trial's metrics
 
 
 def _by_name(result: Any) -> Mapping[str, Any]:
-    return result if isinstance(result, Mapping) and result else {"value": result}
+    return result if isinstance(result, Mapping) else {"value": result}
 
 
 def _as_floats(name: Any, value: Any) -> Floats:
@@ -49,6 +49,8 @@ def trial_row(result: Any) -> tuple[Row, int]:
         if type(name) is str and isinstance(value, (float, int, np.integer, np.bool_)):
             row[name] = float(value) if math.isfinite(value) else math.nan
             width += 1
+        elif value is None and result is not None:
+            row[str(name)] = math.nan
         else:
             array = _as_floats(name, value)
             row[str(name)] = array if array.ndim else float(array)

@@ -77,7 +77,7 @@ class Recorder:
             store.set_identity(identity._replace(version=stored.version)._asdict())
         store.add_provenance(self._provenance)
         for one, tally in zip(self._cells, self._tallies, strict=True):
-            store.add_cell(one.key, StoredCell(one.cell, one.block_size, tally.planned))
+            store.add_cell(one.key, StoredCell(one.label, one.block_size, tally.planned))
 
     def _save(self, cell: int, chunks: list[Chunk]) -> None:
         key, tally = self._cells[cell].key, self._tallies[cell]

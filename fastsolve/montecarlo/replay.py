@@ -3,13 +3,13 @@
 This sees what no digest of code can: a data file, an environment variable, an upgraded library.
 """
 
-import re
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from fastsolve.arrays import Floats
+from fastsolve.montecarlo.cells import without_digest
 from fastsolve.montecarlo.executors import Runner
 from fastsolve.montecarlo.identity import Identity, refusal
 from fastsolve.montecarlo.plan import PlannedCell
@@ -21,7 +21,10 @@ from fastsolve.montecarlo.tasks import Span
 
 TOLERANCE = 1e-6  # of a value's size, so that a solver's last digits may change
 _TRIALS_PER_CELL = 5
+# A change may alter only a few values of a rate or a count, so more are replayed if time allows.
+_DISCRETE_SHARE, _MOST_DISCRETE, _DISCRETE_SECONDS = 0.1, 500, 3.0
 _SLOW_SECONDS = 1.0  # a slower trial is replayed only once in each cell
+_MOST_IN_ALL = 50_000
 _OTHER_CELLS = 5
 NOT_REPEATED = (
     "holds results that this trial does not repeat: in {}, {}. Its data, a helper or a library "
@@ -32,7 +35,7 @@ NOT_REPEATED = (
 def _can_rebuild(value: Any) -> bool:
     """Whether the store holds a grid value itself, and not its digest or the items of a list."""
     if isinstance(value, str):
-        return not re.search("#[0-9a-f]{8}$", value)
+        return without_digest(value) == value
     return value is None or isinstance(value, int | float)
 
 
@@ -45,7 +48,7 @@ def other_cells(store: Store, cells: list[PlannedCell]) -> list[PlannedCell]:
         found = []
         for key, (cell, block_size, _) in stored.items():
             if all(map(_can_rebuild, cell.values())) and store.first_samples(key):
-                found.append(PlannedCell(cell, key, block_size))
+                found.append(PlannedCell(cell, cell, key, block_size))
             if len(found) == _OTHER_CELLS:
                 break
         return found
@@ -54,8 +57,11 @@ def other_cells(store: Store, cells: list[PlannedCell]) -> list[PlannedCell]:
 class _Reference:
     """A cell's first successful trials, and the tolerance that their metrics' sizes give."""
 
-    def __init__(self, stored: Run) -> None:
-        places = np.flatnonzero(~stored.failed_mask())[:_TRIALS_PER_CELL]
+    def __init__(self, stored: Run, most: int = _TRIALS_PER_CELL) -> None:
+        count = _TRIALS_PER_CELL
+        if any(map(_is_discrete, stored.samples.values())):
+            count = max(count, min(int(_DISCRETE_SHARE * stored.successes), most))
+        places = np.flatnonzero(~stored.failed_mask())[:count]
         self.trials: list[int] = (stored.first + places).tolist()
         self._values = {name: values[places] for name, values in stored.samples.items()}
         # A value near 0 is compared on the scale of the other trials, and of its array.
@@ -81,6 +87,12 @@ class _Reference:
                 if change := _change(name, old, new, self._scales.get(name, 0.0)):
                     return compared, f"trial {trial} {change}"
         return compared, None
+
+
+def _is_discrete(values: Floats) -> bool:
+    """Whether a scalar metric varies, but has the same value in most trials as in some other."""
+    present = values[~np.isnan(values)]
+    return values.ndim == 1 and 1 < np.unique(present).size < present.size / 2
 
 
 def _typical_size(values: Floats) -> float:
@@ -119,8 +131,9 @@ def replay(
     """Refuse the store unless the first successes of each of `cells` come out as they did."""
     with store.reading():
         keys = store.cells().keys()
+        most = min(_MOST_DISCRETE, _MOST_IN_ALL // len(cells))
         references = {
-            index: _Reference(run)
+            index: _Reference(run, most)
             for index, one in enumerate(cells)
             if one.key in keys and (run := store.first_samples(one.key))
         }
@@ -151,9 +164,11 @@ def replay(
         return schedule.seconds_per_call
 
     seconds = run_again({index: one.trials[:1] for index, one in references.items()})
+    affordable = _DISCRETE_SECONDS / (seconds * len(cells) + 1e-9)
+    count = max(_TRIALS_PER_CELL, int(affordable))
     run_again(
         {
-            index: [trial for trial in one.trials[1:] if trial not in confirmed[index]]
+            index: [trial for trial in one.trials[1:count] if trial not in confirmed[index]]
             for index, one in references.items()
             if seconds < _SLOW_SECONDS or not confirmed[index]
         }

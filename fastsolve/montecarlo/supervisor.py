@@ -74,6 +74,7 @@ class _Worker:
     def __init__(self) -> None:
         self.surroundings = _surroundings()
         self.job_token = ""
+        self._functions: int | None = None
         self.is_clean = True
         self._connection, theirs = multiprocessing.Pipe()
         settings = [
@@ -97,15 +98,18 @@ class _Worker:
     def suits(self, job: Job) -> bool:
         if self._process.poll() is not None:
             return False
-        return self.job_token == job.token or (
-            self.is_clean and self.surroundings == _surroundings()
-        )
+        if self.job_token == job.token:
+            return True
+        # Other code could have left any setting behind in the process.
+        is_same_code = self.is_clean and self._functions == job.version.functions
+        return is_same_code and self.surroundings == _surroundings()
 
     def run(self, job: Job, task: Task, timeout: float | None, stop: threading.Event) -> Report:
         self._status[worker.CALL] = worker.NO_CALL
         try:
             self._connection.send((None if self.job_token == job.token else job, task))
             self.job_token = job.token
+            self._functions = job.version.functions
             self._await_reply(timeout, stop)
             outcome, self.is_clean = self._connection.recv()
         except (EOFError, OSError):

@@ -17,7 +17,7 @@ import fastsolve
 from fastsolve import checks
 from fastsolve.montecarlo import replay
 from fastsolve.montecarlo.cell_result import CellResult
-from fastsolve.montecarlo.cells import Seeding, axes_of, expand, key_of
+from fastsolve.montecarlo.cells import Seeding, axes_of, expand, key_of, plain
 from fastsolve.montecarlo.coordinator import Coordinator, require_room_for_samples, retry_failures
 from fastsolve.montecarlo.executors import open_runner
 from fastsolve.montecarlo.identity import Identity, agreed_seed, require_same_sweep, trial_name
@@ -127,7 +127,7 @@ def sweep(
     on_terminal = sys.stderr is not None and sys.stderr.isatty()
     request = _Request(
         trial=trial,
-        cells=[PlannedCell(cell, key_of(cell), _block_size(block_size, cell)) for cell in cells],
+        cells=[_planned(cell, block_size) for cell in cells],
         trials=trials,
         target=_check_target(target_stderr),
         keep_samples=checks.flag(keep_samples, "keep_samples"),
@@ -144,8 +144,13 @@ def sweep(
         with contextlib.closing(Store(store, create=True)) as opened:
             seeding = seeding._replace(seed=agreed_seed(opened, seeding.seed, seed is not None))
             table = _run_with_store(request, seeding, opened, Identity.of(trial, version, seeding))
-    _report_trouble(table)
+    _report_trouble(table, request.target)
     return table
+
+
+def _planned(cell: dict[str, Any], block_size: Any) -> PlannedCell:
+    label = plain(cell)
+    return PlannedCell(cell, label, key_of(label), _block_size(block_size, cell))
 
 
 def _block_size(block_size: Any, cell: dict[str, Any]) -> int | None:
@@ -175,7 +180,7 @@ def _check_timeout(timeout: Any, workers: Any, executor: Any) -> float | None:
     if workers == 1 and executor is None:
         raise ValueError(
             "timeout cannot stop a trial in the calling thread, where workers=1 runs it; "
-            "leave workers out, or give at least 2"
+            "leave workers out, or make timeout None"
         )
     if not checks.number(timeout, "timeout", low=-math.inf) > 0:
         raise ValueError(f"timeout must be a positive number of seconds, not {timeout}")
@@ -244,13 +249,13 @@ def _table(
     request: _Request, tallies: list[Tally], seeding: Seeding, provenance: list[dict[str, Any]]
 ) -> Table:
     results = [
-        CellResult.of(one.cell, one.block_size, tally.final_totals(), seeding)
+        CellResult.of(one.cell, one.block_size, tally.final_totals(), seeding.stream(one.label))
         for one, tally in zip(request.cells, tallies, strict=True)
     ]
     return Table(tuple(results), seeding, tuple(provenance))
 
 
-def _report_trouble(table: Table) -> None:
+def _report_trouble(table: Table, target: Target) -> None:
     """Raise if no trial succeeded, and otherwise give one warning for all that went wrong."""
     sentences = []
     if failed := [result for result in table.results if result.faults]:
@@ -268,6 +273,10 @@ def _report_trouble(table: Table) -> None:
         sentences.append(
             f"The trials gave {sum(one.count for one in warned)} warnings; see the table's "
             f"warnings. In {warned[0].cell}: {warned[0].kind}: {warned[0].message}"
+        )
+    if isinstance(target, Mapping) and (unknown := sorted(target.keys() - set(table.metrics))):
+        sentences.append(
+            f"target_stderr names {unknown}, which no trial returned, so every trial ran."
         )
     if sentences:
         warnings.warn("\n".join(sentences), TrialWarning, stacklevel=3)

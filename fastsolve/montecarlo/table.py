@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -12,7 +13,7 @@ from fastsolve import checks
 from fastsolve.extras import require
 from fastsolve.montecarlo import export
 from fastsolve.montecarlo.cell_result import CellResult
-from fastsolve.montecarlo.cells import Cell, Seeding, axes_of, key_of
+from fastsolve.montecarlo.cells import Cell, Seeding, axes_of, key_of, without_digest
 from fastsolve.montecarlo.estimate import Estimate
 from fastsolve.montecarlo.generators import generator
 from fastsolve.montecarlo.performance import Performance, measure
@@ -80,7 +81,8 @@ class Table(Result):
                 for chunk in store.chunks(key):
                     totals.add(chunk)
                 if totals.trials:
-                    results.append(CellResult.of(stored.cell, stored.block_size, totals, seeding))
+                    stream = seeding.stream(stored.cell)
+                    results.append(CellResult.of(stored.cell, stored.block_size, totals, stream))
             return cls(tuple(results), seeding, tuple(store.provenance()))
 
     @property
@@ -176,8 +178,9 @@ class Table(Result):
         """Call `trial` here as the sweep did for this number; return or raise what it does."""
         result = self._result(cell)
         call, place = divmod(checks.integer(number, "number", 0), result.block_size or 1)
-        rng = generator(self.seeding.stream(result.cell), call)
-        cell = result.cell | cell  # the caller's own objects, in place of their digests
+        rng = generator(result.stream, call)
+        # The caller's own objects stand in for their digests.
+        cell = result.cell | {name: one for name, one in cell.items() if not isinstance(one, float)}
         if result.block_size is None:
             return trial(rng, **cell)
         values = trial(rng, result.block_size, **cell)
@@ -208,12 +211,27 @@ class Table(Result):
         return f"{title}\n{export.as_text(self.results, _ROWS_SHOWN)}"
 
 
+def _as_known(value: Any, known: dict[str, Any]) -> Any:
+    """The one known value that `value` names, or equals but for rounding; otherwise itself."""
+    if key_of(value) in known:
+        return value
+    if isinstance(value, str):
+        found = [one for one in known.values() if without_digest(one) == value]
+    elif isinstance(value, float):
+        floats = [one for one in known.values() if isinstance(one, float)]
+        found = [one for one in floats if math.isclose(one, value, rel_tol=1e-12)]
+    else:
+        found = []
+    return found[0] if len(found) == 1 else value
+
+
 def _narrowed(results: list[CellResult], axis: str, value: Any) -> list[CellResult]:
     results = [result for result in results if axis in result.cell]
     keys = [key_of(result.cell[axis]) for result in results]
     known = dict(zip(keys, (result.cell[axis] for result in results), strict=True))
     is_subset = isinstance(value, list | tuple | range | np.ndarray) and key_of(value) not in known
     wanted = list(value) if is_subset and len(value) else [value]
+    wanted = [_as_known(one, known) for one in wanted]
     for one in wanted:
         if key_of(one) not in known:
             values = ", ".join(map(repr, known.values()))

@@ -32,7 +32,7 @@ class _Hook:
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._users = 0
+        self.users = 0
         self._replaced = warnings.showwarning
 
     def __call__(self, message: Any, category: Any, *place: Any, **options: Any) -> None:
@@ -44,15 +44,15 @@ class _Hook:
 
     def install(self) -> None:
         with self._lock:
-            self._users += 1
+            self.users += 1
             warnings.simplefilter("always", _InsideTrial)
             if warnings.showwarning is not self:
                 self._replaced, warnings.showwarning = warnings.showwarning, self
 
     def remove(self) -> None:
         with self._lock:
-            self._users -= 1
-            if self._users:
+            self.users -= 1
+            if self.users:
                 return
             filters: Any = warnings.filters
             filters[:] = [entry for entry in filters if entry[2] is not _InsideTrial]
@@ -61,6 +61,19 @@ class _Hook:
 
 
 _hook = _Hook()
+
+
+@contextlib.contextmanager
+def restoring_filters() -> Iterator[None]:
+    """Undo the filters that trials set, unless another thread's trials may have set them."""
+    filters: Any = warnings.filters
+    before = list(filters)
+    try:
+        yield
+    finally:
+        if filters != before and _hook.users == 1:
+            filters[:] = before
+            warnings.simplefilter("always", _InsideTrial)  # which has Python notice the change
 
 
 @contextlib.contextmanager

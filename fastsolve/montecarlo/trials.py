@@ -12,7 +12,7 @@ from fastsolve.montecarlo.generators import generator, generators
 from fastsolve.montecarlo.job import Job
 from fastsolve.montecarlo.runs import Fault, Run, Warned, joined
 from fastsolve.montecarlo.tasks import Report, Span, Task
-from fastsolve.montecarlo.trial_warnings import Caught, catching_warnings
+from fastsolve.montecarlo.trial_warnings import Caught, catching_warnings, restoring_filters
 from fastsolve.parallel import as_one_worker
 
 Announce = Callable[[int], None]  # is told each call's place in its task, as the call begins
@@ -36,7 +36,9 @@ class _TaskRunner:
     def run(self, spans: list[Span]) -> Report:
         runs = {}
         for place, span in enumerate(spans):
-            runs[place] = self._run_blocks(span) if span.block_size else self._run_trials(span)
+            run_span = self._run_blocks if span.block_size else self._run_trials
+            with np.errstate(), restoring_filters():  # so that one cell's settings reach no other
+                runs[place] = run_span(span)
             metrics.require_usable_size(runs[place].samples)
             if self._is_spent():
                 break

@@ -3,14 +3,12 @@
 import collections
 import math
 import numbers
-import re
 import textwrap
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-_DIGEST = re.compile(r"#[0-9a-f]{8}$")  # what a table appends to the name of a function or object
 _FEWEST_DIGITS, _MOST_DIGITS = 4, 17
 
 

@@ -4,6 +4,7 @@ It may also define `options`, a dict of arguments for `sweep`; `report(table)`, 
 to print; and `draw(table, figure)`.
 """
 
+import contextlib
 import inspect
 import numbers
 import runpy
@@ -17,7 +18,7 @@ import numpy as np
 
 from fastsolve import plot
 from fastsolve.montecarlo import export
-from fastsolve.montecarlo.cells import Cell, axes_of, expand, key_of
+from fastsolve.montecarlo.cells import Cell, axes_of, expand, key_of, plain, without_digest
 from fastsolve.montecarlo.sweep import sweep
 from fastsolve.montecarlo.table import Table
 from fastsolve.studies.parameter import Parameter
@@ -31,6 +32,7 @@ _OPTIONS = {
     "version": (None, "identifies the trial to the store, in place of checking it"),
 }
 _METRICS_DRAWN = 6
+_CONSTANTS = {"true": True, "false": False, "none": None}
 
 
 class OwnChoice(NamedTuple):
@@ -91,7 +93,7 @@ class OwnStudy:
     def choose(self, changes: dict[str, Any]) -> OwnChoice:
         """A changed axis gets new values, or selects from a list."""
         axes = {
-            name: _axis_values(value, self._axes[name])
+            name: _axis_values(name, value, self._axes[name])
             for name, value in changes.items()
             if name in self._axes
         }
@@ -105,7 +107,7 @@ class OwnStudy:
             ]
         others = {name: value for name, value in changes.items() if name not in axes}
         chosen = {"grid": grid, "trials": self._names["trials"]} | self._options | others
-        chosen["common"] = _axis_values(chosen.get("common") or (), [])
+        chosen["common"] = _axis_values("common", chosen.get("common") or (), [])
         return OwnChoice(self, chosen)
 
     def simulate(self, chosen: OwnChoice, **options: Any) -> Table:
@@ -131,13 +133,30 @@ def _axes(cells: list[Cell]) -> dict[str, list[Any]]:
     }
 
 
-def _axis_values(setting: Any, known: list[Any]) -> list[Any]:
-    """One value or several. A word names the function on the axis that is so called."""
+def _axis_values(axis: str, setting: Any, known: list[Any]) -> list[Any]:
+    """One value or several."""
     if isinstance(setting, str):
         setting = [setting] if setting in known else [word.strip() for word in setting.split(",")]
-    by_name = {value.__name__: value for value in known if hasattr(value, "__name__")}
     values = setting if np.iterable(setting) else [setting]
-    return [by_name.get(value, value) if isinstance(value, str) else value for value in values]
+    return [_meaning(axis, one, known) if isinstance(one, str) else one for one in values]
+
+
+def _meaning(axis: str, word: str, known: list[Any]) -> Any:
+    """The known value that a word names, or else the number or the text that it is."""
+    for value in known:
+        name = str(without_digest(plain(value)))
+        if word == name or (not isinstance(value, str) and word.lower() == name.lower()):
+            return value
+    if all(isinstance(value, str) for value in known):
+        return word
+    if word.lower() in _CONSTANTS:
+        return _CONSTANTS[word.lower()]
+    for number in (int, float):
+        with contextlib.suppress(ValueError):
+            return number(word)
+    if any(isinstance(value, str) for value in known):
+        return word
+    raise ValueError(f"{word!r} is neither a number nor one of the values of {axis}")
 
 
 def _draw_metrics(table: Table, figure: Any) -> None:

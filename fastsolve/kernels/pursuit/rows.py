@@ -12,6 +12,7 @@ from fastsolve.kernels.vectors import inner, magnitudes
 
 BALANCED = 32.0  # rows or columns whose lengths are within this factor are solved as they are
 _NEGLIGIBLE = 1e-12  # of the median row's length
+_FULL = 0.99  # the share of a row's entries that rounding leaves nonzero
 _UNDERFLOWING = 1e-140  # a shorter row may have lost the squares of its entries
 
 
@@ -93,17 +94,29 @@ def balancing_scales(lengths: Floats, balanced: float) -> Floats:
 def equation_scales(lengths: Floats, y: Floats, balanced: float) -> Floats:
     """`balancing_scales` for the rows of Ax = y, as far as they keep the real `y` in range."""
     scales = balancing_scales(lengths, balanced)
-    # Tiny rows that all ask for exactly 0 are the rounding errors of zero rows, like sin(kπ).
-    are_rounding = True
     for i in range(scales.size):
-        if scales[i] > 1.0 / _NEGLIGIBLE and y[i] != 0.0:
-            are_rounding = False
-    for i in range(scales.size):
-        if are_rounding and scales[i] > 1.0 / _NEGLIGIBLE:
-            scales[i] = 1.0
-        elif scales[i] * abs(y[i]) > LARGEST_VALUE:
+        if scales[i] * abs(y[i]) > LARGEST_VALUE:
             scales[i] = LARGEST_VALUE / abs(y[i])
     return scales
+
+
+@jit("allocating")
+def _ignore_rounded_rows(design: Design, y: Floats, scales: Floats) -> None:
+    """Leave the tiny rows unscaled if all look like rounding errors of zero rows, as sin(kπ) is.
+
+    Such a row asks for exactly 0, and yet is mostly nonzero. An equation in tiny units asks for 0
+    only by missing the solution's support, which takes a sparse row.
+    """
+    nonzeros = np.zeros(scales.size)
+    for e in range(design.values.size):
+        nonzeros[_row_of(design, e)] += design.values[e] != 0.0
+    for i in range(scales.size):
+        is_full = nonzeros[i] >= _FULL * (design.n_columns - 1)
+        if scales[i] > 1.0 / _NEGLIGIBLE and (y[i] != 0.0 or not is_full):
+            return
+    for i in range(scales.size):
+        if scales[i] > 1.0 / _NEGLIGIBLE:
+            scales[i] = 1.0
 
 
 @jit("allocating")
@@ -112,6 +125,7 @@ def with_balanced_rows(design: Design, y: Floats) -> tuple[Design, Floats, bool]
     scales = equation_scales(row_lengths(design), y, BALANCED)
     if scales.size == 0:
         return design, y, False
+    _ignore_rounded_rows(design, y, scales)
     n, p = design.n_rows, design.n_columns
     values, target = np.empty(design.values.size), np.empty(n)
     for e in range(values.size):
