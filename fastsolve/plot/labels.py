@@ -9,6 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from fastsolve.montecarlo.cells import without_digest
+
 _FEWEST_DIGITS, _MOST_DIGITS = 4, 17
 
 
@@ -35,7 +37,7 @@ def _short_text(value: Any, digits: int) -> str:
     if isinstance(value, dict):
         items = (f"{name}: {_short_text(item, digits)}" for name, item in value.items())
         return f"{{{', '.join(items)}}}"
-    return _DIGEST.sub("", str(value))
+    return without_digest(str(value))
 
 
 def value_texts(values: Sequence[Any]) -> list[str]:
@@ -55,7 +57,7 @@ def value_texts(values: Sequence[Any]) -> list[str]:
 
 
 def _full_text(value: Any) -> str:
-    return value if isinstance(value, str) and _DIGEST.search(value) else repr(value)
+    return value if isinstance(value, str) and without_digest(value) != value else repr(value)
 
 
 def wrapped(text: str, width: int) -> str:
