@@ -23,3 +23,11 @@ def test_every_route_has_an_auditor():
 def test_the_sabotages_still_fit_the_source(name):
     source = (ROOT / "fastsolve" / SABOTAGES[name].file).read_text(encoding="utf-8")
     assert source.count(SABOTAGES[name].old) == 1
+
+
+@pytest.mark.parametrize(
+    ("name", "seed"),
+    [("pursuit_equations", 801), ("pursuit_equations", 1241), ("pursuit_ball", 410)],
+)
+def test_hard_problems_from_the_long_run(name, seed):
+    assert not audit(name, seed).fell_short

@@ -176,7 +176,8 @@ def certify(task: Task, x: Floats, alpha: float, slope: Floats) -> Candidate:
         longest = max(longest, column_length(problem, j))
     # How much of the gap the rounding of the residual could account for.
     sensitivity = 2.0 * constraint.level if constraint.kind == L1_BOUND else found.objective / force
-    blurred = alpha > 0.0 and found.objective - lower < sensitivity * noise * longest
+    rounding = RESIDUAL_ROUNDING * _extent(task, x)
+    blurred = alpha > 0.0 and found.objective - lower < sensitivity * rounding * longest
     unreachable = alpha == 0.0 and least_squares and misfit > noise
     if blurred or unreachable:
         return _with_engines_bound(task, found, longest)
