@@ -8,6 +8,7 @@ from scipy import optimize, sparse
 from scipy.sparse.linalg import LinearOperator, aslinearoperator
 
 import fastsolve as fs
+from fastsolve import compiled
 from tests.audit.penalties import Ball, Bounds, Groups, Net, Spectrum, loss_and_pull
 from tests.helpers import STORAGES, regression
 
@@ -244,6 +245,50 @@ def test_classifiers_predict_labels():
     assert (fit.predict(A) == labels).mean() > 0.5
     with pytest.raises(TypeError, match="probabilities"):
         fs.fista(A, labels == "a", fs.L1(0.1), loss="squared_hinge").predict_proba(A)
+
+
+def test_work_names_the_iteration_and_the_active_columns():
+    A, y = regression(60, 200)
+    penalty = fs.L1(0.2 * np.abs(A.T @ y).max() / 60)
+    assert fs.fista(A, y, penalty).work.methods == ("FISTA", "active columns")
+    assert fs.fista(sparse.csc_array(A), y, penalty).work.methods == ("FISTA",)
+    assert fs.fista(A, y, penalty, restart=False).work.methods == ("FISTA",)
+    assert fs.ista(A, y, penalty).work.methods == ("ISTA",)
+
+
+def test_work_names_each_remedy_for_a_hard_problem():
+    rng = np.random.default_rng(0)
+    A = rng.standard_normal((200, 3))
+    y = A.sum(axis=1) + rng.standard_normal(200)
+    assert "rescaled columns" in fs.fista(A * [1, 1, 1e6], y).work.methods
+    assert "rescaled columns" not in fs.fista(A, y).work.methods
+    nearly_equal = A[:, :1] + 1e-5 * A
+    assert "Newton refinement" in fs.fista(nearly_equal, y).work.methods
+    assert "LASSO engine" in fs.fista(nearly_equal, y > 0, loss="logistic").work.methods
+    A[y.argmax(), 0] = 1e20
+    assert "rescaled without outliers" in fs.fista(A, y > 0, loss="logistic").work.methods
+
+
+@pytest.mark.parametrize("penalty", [None, fs.L1(0.1)])
+def test_work_counts_the_products_after_the_set_up(penalty):
+    def counted(product):
+        return lambda vector: (calls.append(1), product(vector))[1]
+
+    A, y = regression(40, 12)
+    operator = LinearOperator(A.shape, counted(A.dot), counted(A.T.dot), dtype=float)
+    calls = []
+    fit = fs.fista(operator, y, penalty, fit_intercept=True, init=np.ones(12), tol=1e-12)
+    set_up = 3 + 4  # to test the adjoint, and to estimate the columns' lengths
+    assert fit.work.passes == len(calls) - set_up
+
+
+@pytest.mark.parametrize("order", ["C", "F"])
+def test_compiled_fista_ignores_the_units_of_a_column(order):
+    A, y = regression(50, 6)
+    units = np.logspace(-9, 9, 6)
+    found = compiled.fista(np.asarray(A * units, order=order), y, compiled.l1(0.0))
+    assert found.converged and found.n_iter < 200
+    assert_allclose(found.coef * units, np.linalg.lstsq(A, y, rcond=None)[0], atol=1e-3)
 
 
 EYE, ONES = np.eye(3), np.ones(3)

@@ -7,13 +7,31 @@ import numpy as np
 
 from fastsolve.arrays import Floats, Ints
 from fastsolve.compiled.inputs import budget, finite, level, system
-from fastsolve.compiled.regression import Solution, prepared
+from fastsolve.compiled.regression import Solution
 from fastsolve.jit.kernel import jit
-from fastsolve.solvers.proximal import loop, losses, prox as penalties
-from fastsolve.solvers.proximal.active_columns import with_shortcut
-from fastsolve.solvers.proximal.prox import BALL, BOX, ELASTIC, Penalty, group_reach
+from fastsolve.linalg.balancing import BALANCED
+from fastsolve.solvers.proximal.active_columns import COPIED_ONE_IN, with_active_columns
+from fastsolve.solvers.proximal.loop import advance
+from fastsolve.solvers.proximal.losses import SQUARED, make_loss
+from fastsolve.solvers.proximal.prox import BALL, BOX, ELASTIC, Penalty, prox as prox_in_place
 from fastsolve.solvers.proximal.refine import refine
-from fastsolve.solvers.regression.engine.problem import INVERSE_NORM
+from fastsolve.solvers.proximal.scaling import (
+    measure_columns,
+    rescale_penalty,
+    scale_columns,
+    scale_rows,
+)
+from fastsolve.solvers.proximal.workspace import (
+    BOUND,
+    CONVERGED,
+    RESTARTED,
+    STALLED,
+    Settings,
+    begin,
+    finish,
+)
+
+_OUT_OF_RANGE = "the matrix or y holds NaN, inf, or values whose squares do not fit in float64"
 
 
 @jit("allocating")
@@ -23,12 +41,9 @@ def _penalty(kind: int, first: float, second: float, groups: Ints) -> Penalty:
 
 @jit("entry")
 def elastic_net(alpha: float, l1_ratio: float) -> Penalty:
-    return _penalty(
-        ELASTIC,
-        level(alpha) * level(l1_ratio),
-        alpha * level(1.0 - l1_ratio),
-        np.empty(0, np.int64),
-    )
+    l1_weight = level(alpha) * level(l1_ratio)
+    ridge_weight = alpha * level(1.0 - l1_ratio)
+    return _penalty(ELASTIC, l1_weight, ridge_weight, np.empty(0, np.int64))
 
 
 @jit("entry")
@@ -62,37 +77,53 @@ def _for_size(penalty: Penalty, size: int) -> Penalty:
     """With scratch space of its own, since threads may share a penalty."""
     if penalty.groups.size not in (0, size):
         raise ValueError("groups must have one entry for each coefficient")
-    return Penalty(
-        penalty.kind,
-        penalty.first,
-        penalty.second,
-        penalty.groups,
-        np.empty((2, penalty.groups.size)),
-    )
+    scratch = np.empty((2, penalty.groups.size))
+    return Penalty(penalty.kind, penalty.first, penalty.second, penalty.groups, scratch)
 
 
 @jit("entry")
 def prox(penalty: Penalty, x: Any, step: float) -> Floats:
     """The u that minimises ``step·penalty(u) + ½‖u − x‖²``."""
     moved = finite(x)
-    penalties.prox(_for_size(penalty, moved.size), moved, level(step))
+    prox_in_place(_for_size(penalty, moved.size), moved, level(step))
     return moved.reshape(x.shape)
 
 
 @jit("entry")
 def fista(A: Any, y: Any, penalty: Penalty, tol: float = 1e-6, max_iter: int = 100_000) -> Solution:
-    """`fastsolve.fista` with the squared loss, on a dense real matrix."""
+    """`fastsolve.fista` with the squared loss, on a dense real matrix.
+
+    It takes the same steps, but never hands a slow problem over to the LASSO engine.
+    """
     design, target = system(A, y)
-    n, p, own = design.n_rows, design.n_columns, _for_size(penalty, design.n_columns)
-    reach = prepared(design, target).table[INVERSE_NORM][:p]
-    if own.groups.size:
-        reach = group_reach(own.groups, reach)
-    loss = losses.make_loss(losses.SQUARED, 1, False, target)
-    terms = loop.Terms(loop.RESTARTED, 0.0, level(tol), budget(max_iter), loop.BOUND)
-    work = loop.begin(loss, np.zeros(p), np.zeros(n), reach, terms)
-    state, operator = work.state[0], with_shortcut(design, np.empty(n * p // 3))
-    while state.iterations < terms.max_iter and state.status < loop.CONVERGED:
-        if loop.advance(operator, loss, own, work, 1, terms.max_iter) == loop.IN_DOUBT:
-            refine(design, loss, own, work, 1)
-    gap, converged = max(state.best - state.lower, 0.0), state.status == loop.CONVERGED
-    return Solution(work.coefs[loop.BEST].copy(), 0.0, state.best, gap, state.iterations, converged)
+    p = design.n_columns
+    own_penalty = _for_size(penalty, p)
+    lengths, _, in_range, are_ordinary = measure_columns(design, target, target[:0], False)
+    if not in_range:
+        raise ValueError(_OUT_OF_RANGE)
+    scales = lengths[:0]
+    if not are_ordinary:
+        own_penalty, scales = rescale_penalty(own_penalty, lengths, p, BALANCED)
+    if scales.size:
+        design = scale_columns(design, scales)
+        lengths = scale_rows(lengths, scales)
+
+    settings = Settings(
+        momentum=RESTARTED, step=0.0, tol=level(tol), max_iter=budget(max_iter), test=BOUND
+    )
+    loss = make_loss(SQUARED, 1, False, target)
+    work = begin(loss, lengths, own_penalty.groups, settings)
+    operator = with_active_columns(design, np.empty(design.values.size // COPIED_ONE_IN))
+    state = work.state[0]
+    while state.iterations < settings.max_iter and state.status < CONVERGED:
+        if advance(operator, loss, own_penalty, work, 1, settings.max_iter) == STALLED:
+            refine(design, loss, own_penalty, work, 1)
+    outcome = finish(work.state, work.best_coef, scales)
+    return Solution(
+        coef=outcome.coef,
+        intercept=0.0,
+        objective=outcome.objective,
+        gap=outcome.gap,
+        n_iter=outcome.n_iter,
+        converged=outcome.converged,
+    )

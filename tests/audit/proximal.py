@@ -7,18 +7,25 @@ from scipy.sparse.linalg import aslinearoperator
 import fastsolve as fs
 from fastsolve import compiled
 from tests.audit import data
+from tests.audit.compiled_calls import solve_compiled
 from tests.audit.data import STORAGES, decades, pick, sometimes
 from tests.audit.frame import SABOTAGES, Sabotage, auditor, route
 from tests.audit.linear_model import COSINE, EPSILON, LinearModel, extended
 from tests.audit.penalties import Ball, Bounds, Groups, Net, Spectrum, loss_and_pull
 from tests.audit.regression import draw, draw_penalty, is_separable
 
-RESTATED = route("restated columns", "fastsolve.solvers.proximal.units._transformed")
-REFINED = route("Newton refinement", "fastsolve.solvers.proximal.api.budget")
-REBALANCED = route(
-    "columns without their outliers", "fastsolve.solvers.proximal.saturation.rebalanced"
-)
-HANDED_OVER = route("finish by the engine", "fastsolve.solvers.proximal.handover.fit_one")
+
+def method_route(method):
+    """A route that was taken if the result's `work` names the method."""
+    target = "fastsolve.solvers.proximal.api.minimise"
+    return route(f"fista, {method}", target, lambda fit, *_: method in fit.work.methods)
+
+
+RESTATED = method_route("rescaled columns")
+ACTIVE_COLUMNS = method_route("active columns")
+REFINED = method_route("Newton refinement")
+REBALANCED = method_route("rescaled without outliers")
+HANDED_OVER = method_route("LASSO engine")
 
 
 def draw_schedule(rng, report):
@@ -32,7 +39,7 @@ def draw_schedule(rng, report):
     return solver, options
 
 
-@auditor(share=8, quick=120, routes=[RESTATED, REFINED, HANDED_OVER])
+@auditor(share=8, quick=120, routes=[RESTATED, ACTIVE_COLUMNS, REFINED, HANDED_OVER])
 def proximal_elastic_net(rng, report):
     logistic = sometimes(rng, report, "logistic", 0.3)
     X, y, drawn = draw(rng, report, rng.integers(10, 60), rng.integers(1, 16), logistic=logistic)
@@ -163,6 +170,30 @@ def proximal_least_squares(rng, report):
         assert fit.objective <= optimum * (1 + (1e-3 if interface == "operator" else 2e-6))
 
 
+@auditor(share=1, quick=40, routes=[RESTATED])
+def proximal_interfaces(rng, report):
+    """`compiled.fista` takes the steps that `fista` does, until that would call the engine."""
+    n, p = rng.integers(12, 60), 2 * rng.integers(1, 20)
+    plain = data.plain_design(rng, report, n, p)
+    y = plain @ data.sparse_truth(rng, p) + data.noise_level(rng, report) * rng.standard_normal(n)
+    A = np.asarray(data.in_odd_units(rng, report, plain, means=False), order=pick(rng, ["C", "F"]))
+    alpha = decades(rng, -3, -0.5) * np.abs(A.T @ y).max() / n
+    pairs = {
+        "net": (fs.ElasticNet(alpha, 0.5), compiled.elastic_net(alpha, 0.5)),
+        "group": (fs.GroupL1(alpha, 2), compiled.group_l1(alpha, np.arange(p) // 2)),
+        "ball": (fs.L1Ball(1.0), compiled.l1_ball(1.0)),
+        "box": (fs.Box(-1.0, np.inf), compiled.box(-1.0, np.inf)),
+    }
+    kind = pick(rng, list(pairs))
+    report.kind, report.size = f"fista, both interfaces, {kind}", A.size
+    in_python, in_numba = pairs[kind]
+    fit = report.solve(fs.fista, A, y, in_python, max_iter=1500)
+    found = solve_compiled(report, compiled.fista, A, y, in_numba, max_iter=1500)
+    assert (found.converged, found.n_iter) == (fit.converged, fit.n_iter), f"{found}, but {fit}"
+    assert (found.objective, found.gap) == (fit.objective, fit.gap), f"{found}, but {fit}"
+    assert np.array_equal(found.coef, fit.coef)
+
+
 def assert_no_worse_than(fit, attained):
     """`attained` is the objective at a known point, of a problem that is well conditioned."""
     assert fit.objective - fit.gap <= attained * (1 + 1e-11), f"{fit}, but {attained} is attained"
@@ -211,37 +242,40 @@ def proximal_outliers(rng, report):
 _TESTS = "tests/test_route_guards.py tests/test_audit.py tests/test_certificates.py -k proximal"
 SABOTAGES |= {
     "proximal free entries stay within reach": Sabotage(
-        "solvers/proximal/loop.py", "unit, state.test == BOUND", "unit, False", _TESTS
+        "solvers/proximal/certificate.py", "strict=state.test == BOUND", "strict=False", _TESTS
     ),
     "proximal bound forgives the rounding of y": Sabotage(
-        "solvers/proximal/loop.py", "last_tangent(work, False)", "last_tangent(work, True)", _TESTS
+        "solvers/proximal/loop.py",
+        "allowance = allowance_for(work.state, residual)",
+        "allowance = lenient",
+        _TESTS,
     ),
     "proximal ball bound ignores the radius": Sabotage(
-        "solvers/proximal/prox.py",
+        "solvers/proximal/bounds.py",
         "base - penalty.first[0] *",
         "base - 0.5 * penalty.first[0] *",
         _TESTS,
     ),
     "proximal nuclear bound takes the least force": Sabotage(
-        "solvers/proximal/penalties.py",
-        "gradient=forces,",
-        "gradient=0 * forces + forces.min(),",
+        "solvers/proximal/penalty_forms.py",
+        "correlation=singular_values,",
+        "correlation=0 * singular_values + singular_values.min(),",
         _TESTS,
     ),
     "proximal refinement does nothing": Sabotage(
-        "solvers/proximal/refine.py", "return 50 + iterations", "return 0 * iterations", _TESTS
-    ),
-    "proximal columns are never balanced": Sabotage(
-        "solvers/proximal/units.py",
-        "if not scales.size:",
-        "if not (scales := scales[:0]).size:",
+        "solvers/proximal/refine.py",
+        "return _LEAST_STEPS + iterations",
+        "return 0 * iterations",
         _TESTS,
     ),
+    "proximal columns are never balanced": Sabotage(
+        "solvers/proximal/scaling.py", "size), balanced)", "size), balanced)[:0]", _TESTS
+    ),
     "proximal measures columns on settled rows too": Sabotage(
-        "solvers/proximal/saturation.py", "pull**2", "1 + 0 * pull", _TESTS
+        "solvers/proximal/outliers.py", "residual**2", "1 + 0 * residual", _TESTS
     ),
     "proximal takes an operator's short columns for rounding": Sabotage(
-        "solvers/proximal/operators.py", "change > 0.1 *", "change > -0.1 *", _TESTS
+        "solvers/proximal/operators.py", "change > _NOT_LINEAR *", "change > -_NOT_LINEAR *", _TESTS
     ),
     "proximal takes the engine's objective as its bound": Sabotage(
         "solvers/proximal/handover.py", "fit.objective - fit.gap", "1.001 * fit.objective", _TESTS

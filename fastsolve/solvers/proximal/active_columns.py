@@ -1,7 +1,7 @@
 """Products that leave out the columns whose coefficients have stayed at zero.
 
 Once the support is small, its columns are copied side by side. Most iterations then move only
-their coefficients; a whole gradient, which can certify or add columns, comes now and again.
+their coefficients. A full gradient, which can certify a point or add columns, comes now and again.
 """
 
 from typing import Any, NamedTuple
@@ -17,132 +17,183 @@ from fastsolve.linalg.products import column_dots, eight_offsets, subtract_colum
 from fastsolve.linalg.vectors import copy, fill, on_cache_line, take_largest, zeros
 from fastsolve.solvers.proximal.prox import ELASTIC, Penalty
 
-_STARTS, _COLUMNS, _IS_HELD, _CHOSEN = range(4)  # rows of `Shortcut.indices`
-_HELD, _WAIT, _PERIOD = range(3)  # entries of `Shortcut.counts`
-_SHORTEST_PERIOD, _LONGEST_PERIOD = 3, 12
+# These were tuned on the benchmark workloads.
+COPIED_ONE_IN = 3  # the copies may take a third of A's memory
+_FULLEST = 0.8  # copying starts only if the support fills at most this share of that room
+_SHORTEST_PERIOD = 3  # iterations to the next full gradient, after a column has entered
+_LONGEST_PERIOD = 12
+_SPARE_COLUMNS = 32  # the copies are dropped at this many more than twice the support
+_LEAST_ENTRANTS = 16  # so many columns may enter in one step, and one more for every
+_COLUMNS_PER_ENTRANT = 32
+
+_STATE = np.dtype(
+    [
+        ("count", "i8"),  # of the slots in use
+        ("wait", "i8"),  # iterations to the next full gradient
+        ("period", "i8"),  # iterations between full gradients
+    ]
+)
 
 
-class Shortcut(NamedTuple):
+class ActiveColumns(NamedTuple):
+    """A dense matrix, and copies of some of its columns in numbered slots."""
+
     design: Design
-    values: Floats  # the copies, padded to whole lanes
-    indices: Ints
-    counts: Ints
+    copies: Floats  # each is padded to whole lanes
+    starts: Ints  # of each slot in `copies`
+    columns: Ints  # in each slot
+    is_copied: Ints  # for each column
+    state: Any  # one _STATE
+    # Room to work in, which no call leaves for another.
+    offsets: Ints
     amounts: Floats
-    vector: Floats
+    scores: Floats
 
 
 @jit("entry")
-def with_shortcut(design: Design, memory: Floats) -> Shortcut:
-    """`memory` is room for the copies; with none, every product is whole."""
-    n, p = design.n_rows, design.n_columns * (memory.size > 0)
-    indices = np.zeros((4, p + LANES), np.int64)
-    for slot in range(p):
-        indices[_STARTS, slot] = slot * padded(n)
-    return Shortcut(
-        design, on_cache_line(memory), indices, np.zeros(3, np.int64), zeros(p), zeros(n)
+def with_active_columns(design: Design, memory: Floats) -> ActiveColumns:
+    """`memory` is room for the copies. With none, every product uses the whole matrix."""
+    slots = design.n_columns if memory.size else 0
+    starts = np.zeros(slots, np.int64)
+    for slot in range(slots):
+        starts[slot] = slot * padded(design.n_rows)
+    return ActiveColumns(
+        design=design,
+        copies=on_cache_line(memory),
+        starts=starts,
+        columns=np.zeros(slots, np.int64),
+        is_copied=np.zeros(slots, np.int64),
+        state=np.zeros(1, _STATE),
+        offsets=np.zeros(slots + LANES, np.int64),
+        amounts=zeros(slots),
+        scores=zeros(design.n_rows),
     )
 
 
 @by_type
-def gradient(operator: Any, pull: Floats, width: int, out: Floats, whole: bool) -> bool:
-    """`adjoint`, which may leave zeros unless asked for the `whole`; say if it gave that."""
-    adjoint(operator, pull, width, out)
+def correlate(operator: Any, residual: Floats, width: int, out: Floats, needs_full: bool) -> bool:
+    """out = Aᴴ·residual, or zero off the active columns. Return whether `out` is full."""
+    adjoint(operator, residual, width, out)
     return True
 
 
-@gradient.register(Shortcut)
+@correlate.register(ActiveColumns)
 @jit("step")
-def _gradient(short: Shortcut, pull: Floats, width: int, out: Floats, whole: bool) -> bool:
-    counts = short.counts
-    counts[_WAIT] -= 1
-    if whole or counts[_WAIT] <= 0 or counts[_HELD] == 0:
-        counts[_WAIT] = counts[_PERIOD] = min(2 * counts[_PERIOD], _LONGEST_PERIOD)
-        adjoint(short.design, pull, width, out)
+def _correlate(
+    active: ActiveColumns, residual: Floats, width: int, out: Floats, needs_full: bool
+) -> bool:
+    state = active.state[0]
+    state.wait -= 1
+    if needs_full or state.wait <= 0 or state.count == 0:
+        state.period = min(2 * state.period, _LONGEST_PERIOD)
+        state.wait = state.period
+        adjoint(active.design, residual, width, out)
         return True
-    column_dots(
-        short.values, short.indices[_STARTS, : counts[_HELD]], 0, pull.size, pull, short.amounts
-    )
+    starts = active.starts[: state.count]
+    column_dots(active.copies, starts, 0, residual.size, residual, active.amounts)
     fill(out, 0.0)
-    for slot in range(counts[_HELD]):
-        out[short.indices[_COLUMNS, slot]] = short.amounts[slot]
+    for slot in range(state.count):
+        out[np.uint64(active.columns[slot])] = active.amounts[slot]
     return False
 
 
 @by_type
-def ration(operator: Any, penalty: Any, point: Floats, trial: Floats) -> bool:
+def limit_entrants(operator: Any, penalty: Any, point: Floats, trial: Floats) -> bool:
     """Zero some of the coefficients that are new in `trial`, if they are many; say if it did."""
     return False
 
 
-@ration.register(Shortcut)
+@limit_entrants.register(ActiveColumns)
 @jit("step")
-def _ration(short: Shortcut, penalty: Penalty, point: Floats, trial: Floats) -> bool:
+def _limit_entrants(active: ActiveColumns, penalty: Penalty, point: Floats, trial: Floats) -> bool:
     """Early steps would use most of a wide A, only to drop it again. The support may double."""
-    wide = short.design.n_rows < trial.size
-    if penalty.kind != ELASTIC or penalty.groups.size or short.values.size == 0 or not wide:
+    p = trial.size
+    is_wide = active.design.n_rows < p
+    if penalty.kind != ELASTIC or penalty.groups.size or active.copies.size == 0 or not is_wide:
         return False
-    sizes, support, new = short.amounts, 0, 0
-    for j in range(trial.size):
+    sizes = active.amounts
+    support = entrants = 0
+    for j in range(p):
         sizes[j] = abs(trial[j]) if point[j] == 0.0 else 0.0
-        support, new = support + (point[j] != 0.0), new + (sizes[j] > 0.0)
-    quota = max(support, 16 + trial.size // 32)
-    if new <= quota or 5 * (support + quota) * short.vector.size > 4 * short.values.size:
+        support += point[j] != 0.0
+        entrants += sizes[j] > 0.0
+    quota = max(support, _LEAST_ENTRANTS + p // _COLUMNS_PER_ENTRANT)
+    if entrants <= quota or (support + quota) * active.scores.size > _FULLEST * active.copies.size:
         return False
-    fill(sizes[trial.size :], 0.0)
+    fill(sizes[p:], 0.0)
     for _ in range(quota):
-        take_largest(sizes, trial.size)
-    for j in range(trial.size):
+        take_largest(sizes, p)
+    for j in range(p):  # The entrants that still have a size were not among the largest.
         trial[j] = 0.0 if sizes[j] > 0.0 else trial[j]
     return True
 
 
 @jit("step")
-def _hold(short: Shortcut, x: Floats) -> None:
+def _copy_entrants(active: ActiveColumns, x: Floats) -> None:
     """Copy the columns that x has just begun to use."""
-    design, indices, first = short.design, short.indices, short.counts[_HELD]
-    n, p, held = design.n_rows, design.n_columns, first
+    design = active.design
+    n = design.n_rows
+    p = design.n_columns
+    state = active.state[0]
+    first_new = count = state.count
     for j in range(p):
-        if x[j] != 0.0 and not indices[_IS_HELD, j]:
-            indices[_COLUMNS, held], indices[_IS_HELD, j] = j, True
-            held += 1
+        if x[j] != 0.0 and not active.is_copied[j]:
+            active.columns[count] = j
+            active.is_copied[j] = True
+            count += 1
+    new_columns = active.columns[first_new:count]
     for i in range(0, n, LANES):
         for lane in range(LANES):
-            indices[_CHOSEN, lane] = min(i + lane, n - 1) * p
-        rows = eight_offsets(indices[_CHOSEN], 0, 1)
-        for slot in range(first, held):
-            j = indices[_COLUMNS, slot]
+            active.offsets[lane] = min(i + lane, n - 1) * p
+        rows = eight_offsets(active.offsets, 0, 1)
+        for k in range(new_columns.size):
+            j = new_columns[k]
             if design.layout == ROW_MAJOR:
-                store(short.values, slot * padded(n) + i, load_at(design.values, rows, j))
+                values = load_at(design.values, rows, j)
             else:
-                store(
-                    short.values, slot * padded(n) + i, load_first(design.values, j * n + i, n - i)
-                )
-    short.counts[_HELD] = held
-    short.counts[_WAIT] = short.counts[_PERIOD] = _SHORTEST_PERIOD
+                values = load_first(design.values, j * n + i, n - i)
+            store(active.copies, (first_new + k) * padded(n) + i, values)
+    state.count = count
+    state.period = _SHORTEST_PERIOD
+    state.wait = _SHORTEST_PERIOD
 
 
-@forward.register(Shortcut)
 @jit("step")
-def _forward(short: Shortcut, x: Floats, width: int, out: Floats) -> None:
-    indices, counts, length = short.indices, short.counts, padded(out.size)
-    room, new, support = short.values.size // length, 0, 0
-    for j in range(x.size * (room > 0)):
+def _copy_support(active: ActiveColumns, x: Floats) -> bool:
+    """See that each column that x uses has a copy. Return False if they are too many."""
+    state = active.state[0]
+    room = active.copies.size // active.scores.size
+    if room == 0:
+        return False
+    support = entrants = 0
+    for j in range(x.size):
         support += x[j] != 0.0
-        new += (x[j] != 0.0) & (indices[_IS_HELD, j] == 0)
-    if counts[_HELD] + new > min(room, 2 * support + 32):  # start afresh
-        for slot in range(counts[_HELD]):
-            indices[_IS_HELD, indices[_COLUMNS, slot]] = False
-        counts[_HELD], new = 0, support
-    if room == 0 or (counts[_HELD] == 0 and 5 * support > 4 * room):
-        forward(short.design, x, width, out)
+        entrants += (x[j] != 0.0) & (active.is_copied[j] == 0)
+    if state.count + entrants > min(room, 2 * support + _SPARE_COLUMNS):
+        for slot in range(state.count):
+            active.is_copied[active.columns[slot]] = False
+        state.count = 0
+        entrants = support
+    if state.count == 0 and support > _FULLEST * room:
+        return False
+    if entrants:
+        _copy_entrants(active, x)
+    return True
+
+
+@forward.register(ActiveColumns)
+@jit("step")
+def _forward(active: ActiveColumns, x: Floats, width: int, out: Floats) -> None:
+    if not _copy_support(active, x):
+        forward(active.design, x, width, out)
         return
-    if new:
-        _hold(short, x)
-    count = 0
-    for slot in range(counts[_HELD]):
-        amount = x[indices[_COLUMNS, slot]]
-        indices[_CHOSEN, count], short.amounts[count] = slot * length, -amount
-        count += amount != 0.0
-    fill(short.vector, 0.0)
-    subtract_columns(short.values, indices[_CHOSEN, :count], 0, length, short.amounts, short.vector)
-    copy(short.vector[: out.size], out)
+    used = 0
+    for slot in range(active.state[0].count):
+        coef = x[np.uint64(active.columns[slot])]
+        active.offsets[np.uint64(used)] = active.starts[slot]
+        active.amounts[np.uint64(used)] = -coef
+        used += coef != 0.0
+    scores = active.scores
+    fill(scores, 0.0)
+    subtract_columns(active.copies, active.offsets[:used], 0, scores.size, active.amounts, scores)
+    copy(scores[: out.size], out)

@@ -1,263 +1,206 @@
 """Minimise loss(A·x) + penalty(x) by proximal gradient steps, with or without momentum.
 
+The iteration is Beck and Teboulle's, "A fast iterative shrinkage-thresholding algorithm for linear
+inverse problems" (2009). By default it keeps all its momentum until that points uphill, which is
+the test of O'Donoghue and Candès, "Adaptive restart for accelerated gradient schemes" (2015).
+
 `advance` is compiled for a matrix and a built-in penalty. For anything else the same source runs
 as Python, over the same compiled steps. A·x is extrapolated along with x, so an iteration takes
 one forward and one adjoint product.
 """
 
 import math
-from typing import Any, NamedTuple
-
-import numpy as np
+from typing import Any
 
 from fastsolve.arrays import Floats
 from fastsolve.jit.kernel import jit
 from fastsolve.jit.lanes import LANES, load_first, splat, total
 from fastsolve.linalg.linear import forward
-from fastsolve.linalg.rounding import RESIDUAL_ROUNDING, SUM_ROUNDING
-from fastsolve.linalg.vectors import blend, copy, inner, zeros
-from fastsolve.solvers.proximal.active_columns import gradient, ration
-from fastsolve.solvers.proximal.losses import SQUARED, Loss, evaluate
-from fastsolve.solvers.proximal.prox import Tangent, lower_bound, prox
-from fastsolve.solvers.regression.engine.certificate import ORTHOGONAL
-
-NO_MOMENTUM, NESTEROV, RESTARTED = range(3)
-# Unchecked: stationary on some columns. In doubt: stationary, or slow, but with no certificate.
-RUNNING, _UNCHECKED, IN_DOUBT, CONVERGED, DIVERGED = range(5)
-# What convergence means: a true bound; stationarity; or stationarity up to the scores' rounding.
-BOUND, STATIONARY, ROUGHLY_STATIONARY = range(3)
-
-# Rows of `Work.coefs` and of `Work.scores`. A step goes from POINT to TRIAL.
-CURRENT, _PREVIOUS, _POINT, TRIAL = range(4)
-GRADIENT, BEST = 4, 5
-PULL, _TRIAL_PULL = 4, 5
-
-_GROWTH = 1.25
-SLOW_AFTER = 500  # iterations, after which a free choice of steps gets the help of `refine`
-
-_STATE = np.dtype(
-    [
-        ("iterations", "i8"),
-        ("max_iter", "i8"),
-        ("next_doubt", "i8"),  # the iteration from which the status may be IN_DOUBT
-        ("status", "i8"),
-        ("momentum", "i8"),
-        ("search", "i8"),  # for the step
-        ("test", "i8"),
-        *[(name, "f8") for name in ("tol", "null_loss", "step", "next_step", "inertia", "weight")],
-        *[(name, "f8") for name in ("point_loss", "trial_loss", "objective", "best")],
-        ("lower", "f8"),  # the best bound so far; if the test has none, the latest estimate
-        ("proven", "f8"),  # for a classifier, a bound that owes nothing to `Work.reach`
-    ]
+from fastsolve.linalg.rounding import RESIDUAL_ROUNDING
+from fastsolve.linalg.vectors import blend, copy, inner
+from fastsolve.solvers.proximal.active_columns import correlate, limit_entrants
+from fastsolve.solvers.proximal.bounds import Allowance, Tangent, lower_bound
+from fastsolve.solvers.proximal.certificate import allowance_for, meets_tolerance, note_bound
+from fastsolve.solvers.proximal.intercept import evaluate
+from fastsolve.solvers.proximal.losses import SQUARED, Loss
+from fastsolve.solvers.proximal.prox import TINY, prox
+from fastsolve.solvers.proximal.workspace import (
+    BOUND,
+    CONVERGED,
+    DIVERGED,
+    NEEDS_FULL_GRADIENT,
+    NESTEROV,
+    RESTARTED as RESTARTED,
+    RUNNING,
+    STALLED,
+    Iterates,
+    Workspace,
 )
 
+# The search for a step, and the patience of the loop. Tuned on the benchmark workloads.
+_GROWTH = 1.25  # the most that the step grows in one iteration, with momentum
+_GROWTH_WITHOUT_MOMENTUM = 4.0
+_BACKTRACK = 0.9  # after a failure, the share of the longest safe step to try
+_DEEPEST_CUT = 1e-3  # the least share of a failed step to try
+SLOW_AFTER = 500  # iterations, after which the default schedule counts as stalled
+_STALL_SPACING = (
+    10  # a stall may follow another after this many iterations, plus half as many again
+)
 
-class Terms(NamedTuple):
-    """How to iterate, and when to stop."""
-
-    momentum: int
-    step: float  # 0 is searched for
-    tol: float
-    max_iter: int
-    test: int
-
-
-class Work(NamedTuple):
-    """Everything that lasts from one iteration to the next."""
-
-    coefs: Floats
-    scores: Floats
-    reach: Floats  # how large each coefficient could plausibly be
-    state: Any  # one _STATE
-
-
-@jit("entry")
-def begin(loss: Loss, init: Floats, image: Floats, reach: Floats, terms: Terms) -> Work:
-    """Start from `init`, whose scores are `image`.
-
-    `reach` comes as the reciprocals of the columns' root mean squares, and is rescaled in place.
-    """
-    coefs = zeros(6 * init.size)[: 6 * init.size].reshape((6, init.size))
-    scores = zeros(6 * image.size)[: 6 * image.size].reshape((6, image.size))
-    work = Work(coefs, scores, reach, np.zeros(1, _STATE))
-    state, least = work.state[0], math.inf
-    state.null_loss = evaluate(loss, scores[CURRENT], scores[PULL])
-    for j in range(reach.size):
-        least = min(least, reach[j]) if reach[j] > 0.0 else least
-        reach[j] *= math.sqrt(2.0 * state.null_loss)
-    copy(init, coefs[CURRENT])
-    copy(image, scores[CURRENT])
-    state.momentum, state.tol, state.max_iter = terms.momentum, terms.tol, terms.max_iter
-    state.search, state.test, state.weight = terms.step == 0.0, terms.test, 1.0
-    state.next_step = terms.step if terms.step else least * least if least < math.inf else 1.0
-    state.objective = state.best = math.inf
-    return work
+_STEP_ROUNDING = 1e-9  # the share by which a step may exceed the safe one
+_LOSS_DIGITS = 1e-8  # a difference of losses has lost too many digits below this share of them
+_DIVERGENCE = 1e30  # times the best objective
 
 
 @jit("step")
-def _extrapolate(loss: Loss, work: Work) -> None:
+def _extrapolate(loss: Loss, work: Workspace) -> None:
+    """Go on past the current point, and find the loss and the residual there."""
     state = work.state[0]
-    for rows in (work.coefs, work.scores):
-        blend(1.0 + state.inertia, rows[CURRENT], -state.inertia, rows[_PREVIOUS], rows[_POINT])
-    state.point_loss = evaluate(loss, work.scores[_POINT], work.scores[PULL])
+    inertia = state.inertia
+    coefs = work.coefs
+    scores = work.scores
+    blend(1.0 + inertia, coefs.current, -inertia, coefs.previous, coefs.extrapolated)
+    blend(1.0 + inertia, scores.current, -inertia, scores.previous, scores.extrapolated)
+    state.extrapolated_loss = evaluate(loss, scores.extrapolated, work.residual)
 
 
 @jit("step")
-def _descend(work: Work) -> float:
-    state = work.state[0]
-    state.step = state.next_step
-    blend(1.0, work.coefs[_POINT], state.step, work.coefs[GRADIENT], work.coefs[TRIAL])
-    return float(state.step)
-
-
-@jit("step")
-def _along_step(rows: Floats, first: int, second: int) -> float:
-    """(TRIAL − POINT)ᵀ(first − second)."""
-    sums, size = splat(0.0), rows.shape[1]
-    for i in range(0, size, LANES):
-        step = load_first(rows[TRIAL], i, size - i) - load_first(rows[_POINT], i, size - i)
-        sums += step * (
-            load_first(rows[first], i, size - i) - load_first(rows[second], i, size - i)
-        )
+def _along_step(points: Iterates, first: Floats, second: Floats) -> float:
+    """(trial − extrapolated)ᵀ(first − second)."""
+    sums = splat(0.0)
+    for i in range(0, first.size, LANES):
+        rest = first.size - i
+        step = load_first(points.trial, i, rest) - load_first(points.extrapolated, i, rest)
+        sums += step * (load_first(first, i, rest) - load_first(second, i, rest))
     return float(total(sums))
 
 
 @jit("step")
-def _step_holds(loss: Loss, work: Work) -> bool:
+def _step_holds(loss: Loss, work: Workspace) -> bool:
     """Whether the loss stayed under the quadratic that the step assumed. Sets the next step."""
-    state, scores = work.state[0], work.scores
-    state.trial_loss = evaluate(loss, scores[TRIAL], scores[_TRIAL_PULL])
-    if not state.search:
+    state = work.state[0]
+    coefs = work.coefs
+    scores = work.scores
+    state.trial_loss = evaluate(loss, scores.trial, work.trial_residual)
+    if not state.searches_step:
         return True
-    length = _along_step(work.coefs, TRIAL, _POINT)
-    if not length > RESIDUAL_ROUNDING**2 * inner(work.coefs[TRIAL], work.coefs[TRIAL]):
+    squared_length = _along_step(coefs, coefs.trial, coefs.extrapolated)
+    if not squared_length > RESIDUAL_ROUNDING**2 * inner(coefs.trial, coefs.trial):
         return True
-    bend = _along_step(scores, PULL, _TRIAL_PULL)
-    if bend > 1e-8 * state.point_loss:  # the losses themselves still have the digits
-        slope = inner(scores[PULL], scores[TRIAL]) - inner(scores[PULL], scores[_POINT])
-        bend = min(2.0 * (state.trial_loss - state.point_loss + slope), 2.0 * bend)
-    safe = length / bend if bend > 0.0 else math.inf
-    if safe < state.step * (1.0 - 1e-9):
-        state.next_step = max(0.9 * safe, 1e-3 * state.step)
+    # The change in the gradient gives the curvature even where the losses have no digits left.
+    curvature = _along_step(scores, work.residual, work.trial_residual)
+    if curvature > _LOSS_DIGITS * state.extrapolated_loss:
+        fall = inner(work.residual, scores.trial) - inner(work.residual, scores.extrapolated)
+        above_tangent = state.trial_loss - state.extrapolated_loss + fall
+        curvature = 2.0 * min(above_tangent, curvature)
+    safe_step = squared_length / curvature if curvature > 0.0 else math.inf
+    if safe_step < state.step * (1.0 - _STEP_ROUNDING):
+        state.next_step = max(_BACKTRACK * safe_step, _DEEPEST_CUT * state.step)
         return False
-    if state.momentum != NESTEROV:  # whose rate is proved only for steps that never grow
-        state.next_step = min(safe, state.step * (_GROWTH if state.momentum else 4.0))
+    # The rate of Nesterov's momentum is proved only for steps that never grow.
+    if state.momentum != NESTEROV:
+        growth = _GROWTH if state.momentum == RESTARTED else _GROWTH_WITHOUT_MOMENTUM
+        state.next_step = min(safe_step, growth * state.step)
     return True
 
 
-@jit("allocating")
-def tangent_at(work: Work, base: float, x: Floats, pull: Floats) -> Tangent:
-    """The tangent whose gradient is GRADIENT, forgiven only the rounding of Aᵀ·`pull`."""
+@jit("step")
+def _update_momentum(work: Workspace, objective: float) -> None:
+    """Set the next extrapolation, given the `objective` at the trial point."""
     state = work.state[0]
-    unit = math.sqrt(2.0 * state.null_loss * pull.size * inner(pull, pull))  # a cosine of 1
-    gradient = work.coefs[GRADIENT]
-    return Tangent(
-        base, gradient, x, work.reach, SUM_ROUNDING * unit, ORTHOGONAL * unit, state.test == BOUND
-    )
-
-
-@jit("allocating")
-def last_tangent(work: Work, hopeful: bool) -> Tangent:
-    """At the point of the last step. A `hopeful` one is forgiven the rounding of the scores too."""
-    state, gradient = work.state[0], work.coefs[GRADIENT]
-    base = state.point_loss + inner(gradient, work.coefs[_POINT])
-    if not hopeful and state.test != ROUGHLY_STATIONARY:
-        return tangent_at(work, base, work.coefs[TRIAL], work.scores[PULL])
-    noise = RESIDUAL_ROUNDING * state.null_loss
-    return Tangent(base, gradient, work.coefs[TRIAL], work.reach, noise, noise, False)
-
-
-@jit("allocating")
-def _unforgiving(tangent: Tangent) -> Tangent:
-    return Tangent(tangent.base, tangent.gradient, tangent.x, tangent.reach, 0.0, 0.0, True)
+    if state.momentum == NESTEROV:
+        next_t = 0.5 + math.sqrt(0.25 + state.nesterov_t**2)
+        state.inertia = (state.nesterov_t - 1.0) / next_t
+        state.nesterov_t = next_t
+    elif state.momentum == RESTARTED:
+        coefs = work.coefs
+        is_worse = objective > state.objective + RESIDUAL_ROUNDING * abs(objective)
+        restarts = is_worse or _along_step(coefs, coefs.trial, coefs.current) < 0.0
+        state.inertia = 0.0 if restarts else 1.0
 
 
 @jit("step")
-def meets_tolerance(work: Work, objective: float, lower: float) -> bool:
-    state = work.state[0]
-    floor = RESIDUAL_ROUNDING * math.sqrt(state.null_loss)
-    rounding = floor * (math.sqrt(abs(objective)) + 100.0 * floor) + 1e-90 * state.null_loss
-    return bool(objective - lower <= state.tol * abs(objective) + rounding)
+def _move_to_trial(points: Iterates) -> None:
+    copy(points.current, points.previous)
+    copy(points.trial, points.current)
 
 
 @jit("step")
-def note_bound(work: Work, lower: float) -> None:
+def _accept(work: Workspace, penalty_value: float, estimate: float, is_full: bool) -> bool:
+    """Take the step and set the status. Return whether it is time for a true bound.
+
+    `estimate` is the optimum as judged by stationarity, from a gradient that `is_full` or not.
+    """
     state = work.state[0]
-    state.lower = max(state.lower, lower) if state.test == BOUND else lower
-    if meets_tolerance(work, state.best, state.lower):
-        state.status = CONVERGED
-
-
-@jit("step")
-def offer(work: Work, x: Floats, scores: Floats, objective: float) -> None:
-    """Start again from `x`, whose scores are given, if it is the best point so far."""
-    state = work.state[0]
-    if not objective < state.best:
-        return
-    copy(x, work.coefs[BEST])
-    for row in (CURRENT, _PREVIOUS):
-        copy(x, work.coefs[row])
-        copy(scores, work.scores[row])
-    state.objective = state.best = objective
-    state.inertia, state.weight = 0.0, 1.0
-    if state.test == BOUND:
-        note_bound(work, state.lower)
-
-
-@jit("step")
-def _accept(work: Work, cost: float, hope: float, whole: bool) -> bool:
-    """Take the step; say if it is time for a true bound. `hope` is the hopeful tangent's."""
-    state, coefs = work.state[0], work.coefs
-    objective = state.trial_loss + cost
-    if not abs(objective) < 1e30 * (abs(state.best) + state.null_loss) + 1e-300:
+    objective = state.trial_loss + penalty_value
+    if not abs(objective) < _DIVERGENCE * (abs(state.best_objective) + state.null_loss) + TINY:
         state.status = DIVERGED
         return False
-    if state.momentum == NESTEROV:
-        weight = 0.5 + math.sqrt(0.25 + state.weight**2)
-        state.inertia, state.weight = (state.weight - 1.0) / weight, weight
-    elif state.momentum == RESTARTED:
-        worse = objective > state.objective + RESIDUAL_ROUNDING * abs(objective)
-        state.inertia = 0.0 if worse or _along_step(coefs, TRIAL, CURRENT) < 0.0 else 1.0
-    for rows in (coefs, work.scores):
-        copy(rows[CURRENT], rows[_PREVIOUS])
-        copy(rows[TRIAL], rows[CURRENT])
-    state.objective, state.iterations = objective, state.iterations + 1
+    _update_momentum(work, objective)
+    _move_to_trial(work.coefs)
+    _move_to_trial(work.scores)
+    state.objective = objective
+    state.iterations += 1
 
-    stationary = meets_tolerance(work, objective, hope)
-    if objective <= state.best or (stationary and whole):
-        copy(coefs[TRIAL], coefs[BEST])
-        state.best = objective
-    slow = state.search and state.momentum == RESTARTED
-    slow = slow and state.iterations >= SLOW_AFTER + 2 * state.next_doubt
+    is_stationary = meets_tolerance(work.state, objective, estimate)
+    if objective <= state.best_objective or (is_stationary and is_full):
+        copy(work.coefs.trial, work.best_coef)
+        state.best_objective = objective
+    is_default = state.searches_step != 0 and state.momentum == RESTARTED
+    is_slow = is_default and state.iterations >= SLOW_AFTER + 2 * state.next_stall
     state.status = RUNNING
-    if not whole:
-        state.status = _UNCHECKED if stationary or slow else RUNNING
+    if not is_full:
+        state.partial_gradients += 1
+        if is_stationary or is_slow:
+            state.status = NEEDS_FULL_GRADIENT
         return False
-    if slow or (stationary and state.iterations >= state.next_doubt):
-        state.status, state.next_doubt = IN_DOUBT, 10 + state.iterations * 3 // 2
-    return bool(stationary or state.iterations == state.max_iter)
+    if is_slow or (is_stationary and state.iterations >= state.next_stall):
+        state.status = STALLED
+        state.next_stall = _STALL_SPACING + state.iterations * 3 // 2
+    return bool(is_stationary or state.iterations == state.max_iter)
 
 
 @jit("entry")
-def advance(operator: Any, loss: Loss, penalty: Any, work: Work, width: int, count: int) -> int:
-    """Take up to `count` iterations, and return the status."""
-    coefs, scores, state = work.coefs, work.scores, work.state[0]
+def advance(
+    operator: Any, loss: Loss, penalty: Any, work: Workspace, width: int, count: int
+) -> int:
+    """Take up to `count` iterations; return the status. Each column has `width` coefficients."""
+    state = work.state[0]
+    point = work.coefs.extrapolated
+    trial = work.coefs.trial
+    trial_scores = work.scores.trial
+    residual = work.residual
+    correlation = work.correlation
+    score_rounding = RESIDUAL_ROUNDING * state["null_loss"]
+    lenient = Allowance(rounding=score_rounding, orthogonal=score_rounding, strict=False)
     for _ in range(min(count, state["max_iter"] - state["iterations"])):
         _extrapolate(loss, work)
-        needs_whole = state["status"] == _UNCHECKED or state["iterations"] + 1 == state["max_iter"]
-        whole = gradient(operator, scores[PULL], width, coefs[GRADIENT], needs_whole)
+        is_last = state["iterations"] + 1 == state["max_iter"]
+        needs_full = is_last or state["status"] == NEEDS_FULL_GRADIENT
+        is_full = correlate(operator, residual, width, correlation, needs_full)
+        state["products"] += 1
         while True:
-            cost = prox(penalty, coefs[TRIAL], _descend(work))
-            if ration(operator, penalty, coefs[_POINT], coefs[TRIAL]):
-                cost = prox(penalty, coefs[TRIAL], 0.0)
-            forward(operator, coefs[TRIAL], width, scores[TRIAL])
+            step = float(state["next_step"])
+            state["step"] = step
+            blend(1.0, point, step, correlation, trial)
+            penalty_value = prox(penalty, trial, step)
+            if limit_entrants(operator, penalty, point, trial):
+                penalty_value = prox(penalty, trial, 0.0)
+            forward(operator, trial, width, trial_scores)
+            state["products"] += 1
             if _step_holds(loss, work):
                 break
-        if _accept(work, cost, lower_bound(penalty, last_tangent(work, True)), whole):
-            tangent = last_tangent(work, False)
-            note_bound(work, lower_bound(penalty, tangent))
+
+        base = state["extrapolated_loss"] + inner(correlation, point)
+        state["tangent_base"] = base
+        tangent = Tangent(base, correlation, trial, work.coef_scale)
+        if _accept(work, penalty_value, lower_bound(penalty, tangent, lenient), is_full):
+            allowance = allowance_for(work.state, residual)
+            note_bound(work.state, lower_bound(penalty, tangent, allowance))
             if loss.kind != SQUARED and state["status"] == CONVERGED and state["test"] == BOUND:
-                state["proven"] = max(state["proven"], lower_bound(penalty, _unforgiving(tangent)))
-        if state["status"] >= IN_DOUBT:
+                exact = Allowance(rounding=0.0, orthogonal=0.0, strict=True)
+                proven = lower_bound(penalty, tangent, exact)
+                state["proven_bound"] = max(state["proven_bound"], proven)
+        if state["status"] >= STALLED:
             break
     return int(state["status"])

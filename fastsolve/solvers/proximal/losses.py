@@ -1,195 +1,155 @@
-"""Mean losses of the scores A·x.
+"""The mean losses of the scores A·x.
 
-An intercept is minimised out at every evaluation. What is left is a smooth loss that no shift of
-the columns affects, and whose gradient is a feasible dual point.
+The *residual* is the loss's negative gradient in the scores. For the squared loss it is
+(y − Ax)/n. Scores and residuals are flat, with `width` values for each row of A.
 """
 
 import math
 from typing import NamedTuple
 
+import numpy as np
+
 from fastsolve.arrays import Floats
 from fastsolve.jit.kernel import jit
-from fastsolve.jit.lanes import LANES, load_first, splat, store_first, total, where_positive
-from fastsolve.linalg.elementary import exp_negative, log_loss
-from fastsolve.linalg.lapack import solve_definite
-from fastsolve.linalg.vectors import blend, copy, fill, inner, magnitudes, zeros
+from fastsolve.jit.lanes import LANES, Lanes, load_first, splat, store_first, total, where_positive
+from fastsolve.linalg.elementary import exp_negative
+from fastsolve.linalg.vectors import blend, fill, inner, magnitudes
+from fastsolve.solvers.regression.families.binomial_loss import binomial_terms
 
+LOSS_NAMES = ("squared", "logistic", "squared_hinge", "multinomial")
 SQUARED, LOGISTIC, SQUARED_HINGE, MULTINOMIAL = range(4)
 
 # Past this margin a row's gradient, at under 1e-43, is taken as zero. No loss is negative, so a
 # tangent that leaves the row out is still a bound, to within that much.
-_SETTLED = 100.0
-_CENTRE_SLACK = 16.0  # by which the size of the scores' centre may exceed that of the least
-
-# Rows of `Loss.offsets`. The intercept is LEVEL less the scores' CENTRE.
-INTERCEPT, _LEVEL, _CENTRE, _SLOPE, _STEP = range(5)
+_SETTLED_MARGIN = 100.0
 
 
 class Loss(NamedTuple):
-    """`target` has a row for each sample: its values, its sign, or its class as a unit vector."""
+    """A loss and its data. The intercept is ``level − centre``; see `intercept`."""
 
     kind: int
-    width: int
+    width: int  # scores for each row of A
     fit_intercept: bool
-    target: Floats
-    offsets: Floats
-    hessian: Floats  # in the intercept
+    target: Floats  # each row's values, its sign, or its class as a unit vector
+    centre: Floats  # of each column of the scores
+    level: Floats  # the best intercept for the centred scores
+    level_step: Floats  # the last Newton step in `level`
+    hessian: Floats  # of the loss in `level`
 
 
 @jit("step")
-def _column_means(values: Floats, means: Floats) -> None:
-    for k in range(means.size):
-        shift = 0.0
-        for at in range(k, values.size, means.size):
-            shift += values[at] - values[k]
-        means[k] = values[k] + shift * means.size / values.size
+def column_mean(values: Floats, column: int, width: int) -> float:
+    """The mean is taken about the first value, so that it is exact for a constant column."""
+    first = values[column]
+    shift = 0.0
+    for at in range(column, values.size, width):
+        shift += values[np.uint64(at)] - first
+    return float(first + shift * width / values.size)
 
 
 @jit("entry")
 def make_loss(kind: int, width: int, fit_intercept: bool, target: Floats) -> Loss:
-    offsets = zeros(5 * width)[: 5 * width].reshape((5, width))
+    level = np.zeros(width)
     if kind == SQUARED and fit_intercept:
-        _column_means(target, offsets[_LEVEL])
+        for k in range(width):
+            level[k] = column_mean(target, k, width)
     return Loss(
-        kind, width, fit_intercept, target, offsets, zeros(1 + (kind == MULTINOMIAL) * width**2)
+        kind=kind,
+        width=width,
+        fit_intercept=fit_intercept,
+        target=target,
+        centre=np.zeros(width),
+        level=level,
+        level_step=np.zeros(width),
+        hessian=np.zeros(width * width if kind == MULTINOMIAL else 1),
     )
 
 
+@jit("inline")
+def _squared_terms(value: Lanes, score: Lanes) -> tuple[Lanes, Lanes, Lanes]:
+    """Each row's loss, its negative gradient in the score, and its curvature."""
+    error = value - score
+    return 0.5 * error * error, error, splat(1.0)
+
+
+@jit("inline")
+def _squared_hinge_terms(sign: Lanes, score: Lanes) -> tuple[Lanes, Lanes, Lanes]:
+    """Each row's loss, its negative gradient in the score, and its curvature. `sign` is ±1."""
+    slack = max(1.0 - sign * score, 0.0)
+    return slack * slack, 2.0 * sign * slack, where_positive(slack, splat(2.0), splat(0.0))
+
+
 @jit("step")
-def _margin_loss(loss: Loss, scores: Floats, share: float) -> float:
-    values = bends = splat(0.0)
+def _mean_of_terms(loss: Loss, scores: Floats) -> float:
+    """`mean_loss` for a loss that is a sum over single scores."""
+    share = loss.width / scores.size
+    values = curvatures = splat(0.0)
     for i in range(0, scores.size, LANES):
         rest = scores.size - i
-        sign = load_first(loss.target, i, rest)
-        margin, weight = sign * load_first(scores, i, rest), share * abs(sign)
-        if loss.kind == LOGISTIC:
-            value, slope = log_loss(margin)
-            slope = where_positive(_SETTLED - margin, slope, splat(0.0))
-            bend = slope * (1.0 - slope)
+        target = load_first(loss.target, i, rest)
+        score = load_first(scores, i, rest)
+        if loss.kind == SQUARED:
+            value, residual, curvature = _squared_terms(target, score)
         else:
-            slope = 2.0 * max(1.0 - margin, 0.0)
-            value, bend = 0.25 * slope * slope, where_positive(slope, splat(2.0), splat(0.0))
-        values, bends = values + weight * value, bends + weight * bend
-        store_first(scores, i, rest, share * sign * slope)
-    loss.hessian[0] = total(bends)
-    return float(total(values))
+            if loss.kind == LOGISTIC:
+                value, residual, curvature = binomial_terms(target, score)
+            else:
+                value, residual, curvature = _squared_hinge_terms(target, score)
+            is_row = abs(target)  # The lanes past the last row have a sign of 0.
+            is_unsettled = where_positive(_SETTLED_MARGIN - target * score, is_row, splat(0.0))
+            value = is_row * value
+            residual = is_unsettled * residual
+            curvature = is_unsettled * curvature
+        values += value
+        curvatures += curvature
+        store_first(scores, i, rest, share * residual)
+    loss.hessian[0] = share * total(curvatures)
+    return float(share * total(values))
 
 
 @jit("step")
-def _cross_entropy(loss: Loss, scores: Floats, share: float) -> float:
-    width, value = loss.width, 0.0
+def _mean_cross_entropy(loss: Loss, scores: Floats) -> float:
+    """`mean_loss` for the multinomial loss."""
+    width = loss.width
+    share = width / scores.size
+    value = 0.0
+    fill(loss.hessian, 0.0)
     for start in range(0, scores.size, width):
-        row, labels, best = scores[start : start + width], loss.target[start : start + width], 0
+        row = scores[start : start + width]
+        labels = loss.target[start : start + width]
+        likeliest = 0
         for k in range(width):
-            best = k if row[k] > row[best] else best
-        top = row[best]
+            likeliest = k if row[k] > row[likeliest] else likeliest
+        top = row[likeliest]
         value += top - inner(row, labels)
+
+        # The row becomes each class's odds against the likeliest.
         for k in range(0, width, LANES):
-            lag = load_first(row, k, width - k) - top
-            odds = where_positive(lag + _SETTLED, exp_negative(lag), splat(0.0))
+            log_odds = load_first(row, k, width - k) - top
+            odds = where_positive(log_odds + _SETTLED_MARGIN, exp_negative(log_odds), splat(0.0))
             store_first(row, k, width - k, odds)
-        row[best] = 0.0  # kept apart, so that a confident row keeps its digits
+        # The other classes are summed apart, so that a confident row keeps its digits.
+        row[likeliest] = 0.0
         others = magnitudes(row)[0]
-        value, scale, row[best] = value + math.log1p(others), 1.0 / (1.0 + others), 1.0
-        for k in range(width * loss.fit_intercept):
-            line = loss.hessian[k * width : (k + 1) * width]
-            blend(1.0, line, -share * scale * scale * row[k], row, line)
-            line[k] += share * scale * row[k]
-        blend(share, labels, -share * scale, row, row)
-        if labels[best] == 1.0:
-            row[best] = share * others * scale
+        row[likeliest] = 1.0
+        value += math.log1p(others)
+        top_probability = 1.0 / (1.0 + others)
+
+        if loss.fit_intercept:  # The Hessian gains diag(p) − p·pᵀ, for the probabilities p.
+            for k in range(width):
+                weight = share * top_probability * row[k]
+                line = loss.hessian[k * width : (k + 1) * width]
+                blend(1.0, line, -weight * top_probability, row, line)
+                line[k] += weight
+        blend(share, labels, -share * top_probability, row, row)
+        if labels[likeliest] == 1.0:
+            row[likeliest] = share * others * top_probability
     return value * share
 
 
-@jit("step")
-def centre(loss: Loss, scores: Floats) -> None:
-    """Take from `scores` what the intercept could stand in for."""
-    if loss.fit_intercept:
-        means = loss.offsets[_SLOPE]
-        _column_means(scores, means)
-        for at in range(scores.size):
-            scores[at] -= means[at % loss.width]
-
-
-@jit("step")
-def _at_level(loss: Loss, scores: Floats, pull: Floats) -> float:
-    offsets, share = loss.offsets, loss.width / scores.size
-    copy(scores, pull)
-    for k in range(loss.width * loss.fit_intercept):
-        offsets[INTERCEPT, k] = offsets[_LEVEL, k] - offsets[_CENTRE, k]
-        for at in range(k, pull.size, loss.width):
-            pull[at] = scores[at] - offsets[_CENTRE, k] + offsets[_LEVEL, k]
-    if loss.kind == SQUARED:
-        blend(1.0, loss.target, -1.0, pull, pull)
-        blend(share, pull, 0.0, pull, pull)
-        return 0.5 * inner(pull, pull) / share
+@jit("inline")
+def mean_loss(loss: Loss, scores: Floats) -> float:
+    """Return the loss, replace `scores` with the residual, and set `loss.hessian`."""
     if loss.kind == MULTINOMIAL:
-        fill(loss.hessian, 0.0)
-        return _cross_entropy(loss, pull, share)
-    return _margin_loss(loss, pull, share)
-
-
-@jit("step")
-def _find_centre(loss: Loss, scores: Floats) -> None:
-    """The mean scores, unless an outlier makes them so large that the rest would lose digits."""
-    centres = loss.offsets[_CENTRE]
-    _column_means(scores, centres)
-    for k in range(loss.width):
-        if loss.kind != SQUARED and abs(centres[k]) > _CENTRE_SLACK:
-            size = abs(centres[k])
-            for at in range(k, scores.size, loss.width):
-                size = min(size, abs(scores[at]) + _CENTRE_SLACK)
-            centres[k] = math.copysign(size, centres[k])
-
-
-@jit("step")
-def _cancel_means(loss: Loss, means: Floats, pull: Floats) -> None:
-    """Take their `means`, which are rounding error, from the columns of `pull`.
-
-    The columns of A would multiply them by their own means. A classifier's rows each give up a
-    share in proportion to their size, since an outlier would magnify an equal share.
-    """
-    for k in range(loss.width):
-        if loss.kind == SQUARED:
-            for at in range(k, pull.size, loss.width):
-                pull[at] -= means[k]
-            continue
-        size = 0.0
-        for at in range(k, pull.size, loss.width):
-            size += abs(pull[at])
-        share = means[k] * (pull.size // loss.width) / size if size > 0.0 else 0.0
-        for at in range(k, pull.size, loss.width):
-            pull[at] -= share * abs(pull[at])
-
-
-@jit("step")
-def evaluate(loss: Loss, scores: Floats, pull: Floats) -> float:
-    """The loss at its best intercept. `pull` becomes minus its gradient."""
-    if not loss.fit_intercept:
-        return _at_level(loss, scores, pull)
-    level, slope, step = loss.offsets[_LEVEL], loss.offsets[_SLOPE], loss.offsets[_STEP]
-    _find_centre(loss, scores)
-    value, radius, width, n = (
-        _at_level(loss, scores, pull),
-        1.0,
-        loss.width,
-        pull.size // loss.width,
-    )
-    for _ in range(200):  # Newton's method, damped so that no step is longer than `radius`
-        _column_means(pull, slope)
-        force = n * magnitudes(slope)[1]
-        if loss.kind == SQUARED or not force > 1e-14 * magnitudes(pull)[0] or radius < 1e-12:
-            break
-        for k in range(width):
-            step[k] = n * slope[k]
-            loss.hessian[k * width + k] += force / radius + 1e-12 * loss.hessian[k * width + k]
-        solve_definite(loss.hessian, width, step)
-        blend(1.0, level, 1.0, step, level)
-        trial = _at_level(loss, scores, pull)
-        if trial <= value * (1.0 + 1e-12):
-            value, radius = trial, 4.0 * radius if magnitudes(step)[1] > 1e-9 else 0.0
-        else:
-            blend(1.0, level, -1.0, step, level)
-            value, radius = _at_level(loss, scores, pull), 0.25 * magnitudes(step)[1]
-    _cancel_means(loss, slope, pull)
-    return value
+        return _mean_cross_entropy(loss, scores)
+    return _mean_of_terms(loss, scores)

@@ -11,9 +11,13 @@ from fastsolve.inputs import checks
 from fastsolve.inputs.tables import Names
 from fastsolve.linalg.linear import adjoint, forward
 
-_VECTORS_HELD = 16
+VECTORS_HELD = 16  # by a solve, of the length of a row and of a column
 _PROBES = 4  # random vectors, which give most lengths to within a factor of two
 _SUSPECT = 1e-12  # a length below this share of the longest may be the rounding error of a zero
+_NOT_LINEAR = 0.1  # a row is rounding error if stretching the probes changes it by this share
+_ADJOINT_TOLERANCE = 1e-5
+_SINGLE_ADJOINT_TOLERANCE = 1e-3  # for an operator in single or half precision
+_TIGHT = 1e-10  # the relative error within which A·Aᴴ counts as a multiple of the identity
 BALANCED_ESTIMATES = 300.0  # among a million equal lengths, estimates differ by less than this
 
 
@@ -23,30 +27,50 @@ def as_floats(array: Any) -> Floats:
 
 
 class Operator:
-    """A checked `LinearOperator`, or a matrix that has to act on complex vectors."""
+    """A checked `LinearOperator`, or a matrix that has to act on complex vectors.
+
+    Attributes
+    ----------
+    row_scales, column_scales
+        If they are not empty, the products are those of A rescaled by them.
+    frame_bound
+        c if A·Aᴴ = c·I, and otherwise None.
+    """
 
     def __init__(self, operator: Any, is_complex: bool, names: Names = None) -> None:
-        checks.require_memory(_VECTORS_HELD * sum(operator.shape), "solving for this A")
-        self.shape, self.dtype = operator.shape, np.complex128 if is_complex else np.float64
-        self.row_scales = self.column_scales = np.empty(0)  # if set, A is rescaled by them
+        checks.require_memory(VECTORS_HELD * sum(operator.shape), "solving for this A")
+        self.shape = operator.shape
+        self.dtype = np.complex128 if is_complex else np.float64
+        self.row_scales = np.empty(0)
+        self.column_scales = np.empty(0)
+        self._parts = 2 if is_complex else 1
+        # A real operator acts on the real and imaginary parts of a vector apart.
         self._by_parts = is_complex and not checks.is_complex(operator)
         if checks.is_operator(operator):
-            self._matvec, self._rmatvec = operator.matvec, operator.rmatvec
+            self._matvec = operator.matvec
+            self._rmatvec = operator.rmatvec
         else:
             checks.require_finite_matrix(operator, "A", names)
-            self._matvec, self._rmatvec = operator.dot, operator.T.dot
-        self._test_adjoint(1e-3 if np.dtype(operator.dtype).char in "efF" else 1e-5)
+            self._matvec = operator.dot
+            self._rmatvec = operator.T.dot
+        is_single = np.dtype(operator.dtype) in (np.float16, np.float32, np.complex64)
+        tolerance = _SINGLE_ADJOINT_TOLERANCE if is_single else _ADJOINT_TOLERANCE
+        self.frame_bound = self._test_adjoint(tolerance)
 
     def _apply(
         self, product: Any, x: Floats, width: int, out: Floats, before: Floats, after: Floats
     ) -> None:
-        dtype = np.float64 if self._by_parts else self.dtype
-        width *= 1 + self._by_parts
-        given, found = x.view(dtype).reshape(-1, width), out.view(dtype).reshape(-1, width)
+        """out = after·product(before·x), for each of `width` columns."""
+        dtype = self.dtype
+        if self._by_parts:
+            dtype = np.float64
+            width *= 2
+        given = x.view(dtype).reshape(-1, width)
+        found = out.view(dtype).reshape(-1, width)
         if before.size:
             given = given * before[:, None]
         for k in range(width):
-            result = product(given[:, k].copy())  # some operators overwrite their input
+            result = product(given[:, k].copy())  # Some operators overwrite their input.
             if result.dtype.kind == "c" and dtype is np.float64:
                 raise TypeError("A returned complex values, so its dtype must be complex")
             found[:, k] = result * after if after.size else result
@@ -58,21 +82,25 @@ class Operator:
         self._apply(self._rmatvec, y, width, out, self.row_scales, self.column_scales)
 
     def times(self, x: Floats) -> Floats:
-        self.forward(x, 1, out := as_floats(np.empty(self.shape[0], self.dtype)))
+        out = np.empty(self.shape[0] * self._parts)
+        self.forward(x, 1, out)
         return out
 
     def adjoint_times(self, y: Floats) -> Floats:
-        self.adjoint(y, 1, out := as_floats(np.empty(self.shape[1], self.dtype)))
+        out = np.empty(self.shape[1] * self._parts)
+        self.adjoint(y, 1, out)
         return out
 
     def _probed(
         self, product: Any, size: int, centred: bool, weights: Floats | None
     ) -> Iterator[Any]:
-        """Products with white noise, the same at each call, in which an entry's deviation is the
-        length of its row. `weights` have a mean of 1, and multiply the noise's variance."""
-        rng, parts = np.random.default_rng(1), 1 + (self.dtype is np.complex128)
+        """Products with white noise, in which an entry's deviation is the length of its row.
+
+        The noise is the same at each call. `weights` have a mean of 1, and multiply its variance.
+        """
+        rng = np.random.default_rng(1)
         for _ in range(_PROBES):
-            probe = rng.standard_normal((size, parts))
+            probe = rng.standard_normal((size, self._parts))
             if weights is not None:
                 probe *= np.sqrt(weights)[:, None]
             if centred:
@@ -86,25 +114,26 @@ class Operator:
         squares: Any = 0.0
         for image in self._probed(product, size, centred, weights):
             squares = squares + np.abs(image) ** 2
-        count = _PROBES * (1 + (self.dtype is np.complex128))
+        count = _PROBES * self._parts
         lengths: Floats = np.sqrt(squares / count)
         if lengths.min() > _SUSPECT * lengths.max():
             return lengths
-        lengths = np.maximum(lengths, np.abs(image) / count)  # a tiny row's squares underflow
+        lengths = np.maximum(lengths, np.abs(image) / count)  # A tiny row's squares underflow.
         suspects = np.flatnonzero((lengths > 0) & (lengths <= _SUSPECT * lengths.max()))
         if suspects.size:
             # A transform leaves rounding error where a row is zero. Unlike a row in small units,
             # that error is not linear: it changes when the probe is stretched.
             stretched = self._probed(lambda v: product(v * math.pi), size, centred, weights)
-            plain, change = self._probed(product, size, centred, weights), 0.0
+            plain = self._probed(product, size, centred, weights)
+            change = 0.0
             for one, other in zip(plain, stretched, strict=True):
                 change += np.abs(other[suspects] / math.pi - one[suspects])
-            lengths[suspects[change > 0.1 * lengths[suspects]]] = 0.0
+            lengths[suspects[change > _NOT_LINEAR * lengths[suspects]]] = 0.0
         return lengths
 
     def row_lengths(self) -> Floats:
         """An estimate of each row's norm."""
-        return self._lengths(self.times, self.shape[1], False)
+        return self._lengths(self.times, self.shape[1], centred=False)
 
     def column_lengths(self, centred: bool, weights: Floats | None = None) -> Floats:
         """An estimate of each column's root mean square, about its mean if `centred`.
@@ -114,16 +143,20 @@ class Operator:
         n = self.shape[0]
         return self._lengths(self.adjoint_times, n, centred, weights) / math.sqrt(n)
 
-    def _test_adjoint(self, tolerance: float) -> None:
-        """Check ⟨A·u, v⟩ = ⟨u, Aᴴ·v⟩ for a random v, and u near Aᴴ·v; keep what that reveals."""
-        rng, parts = np.random.default_rng(0), 1 + (self.dtype is np.complex128)
-        v = rng.standard_normal(self.shape[0] * parts)
+    def _test_adjoint(self, tolerance: float) -> float | None:
+        """Check ⟨A·u, v⟩ = ⟨u, Aᴴ·v⟩ for a random v, with u random and with u = Aᴴ·v.
+
+        Return the frame bound, which the same products reveal.
+        """
+        rng = np.random.default_rng(0)
+        v = rng.standard_normal(self.shape[0] * self._parts)
         try:
             back = self.adjoint_times(v)
         except NotImplementedError:
             raise TypeError("A has no adjoint; give the LinearOperator an rmatvec") from None
         u = rng.standard_normal(back.size)
-        image, again = self.times(u), self.times(back)
+        image = self.times(u)
+        again = self.times(back)
         if not math.isfinite(image @ image + back @ back + again @ again):
             raise ValueError("A or its adjoint returned values that are NaN, infinite or too large")
         for left, right, scale in (
@@ -136,8 +169,8 @@ class Operator:
                     f"<Au, v> is {left:.6g} but <u, A^H v> is {right:.6g}"
                 )
         gain = float(back @ back / (v @ v))
-        tight = gain > 0 and np.linalg.norm(again - gain * v) <= 1e-10 * np.linalg.norm(again)
-        self.frame_bound = gain if tight else None  # c, if A·Aᴴ = c·I
+        is_tight = gain > 0 and np.linalg.norm(again - gain * v) <= _TIGHT * np.linalg.norm(again)
+        return gain if is_tight else None
 
 
 forward.register(Operator, Operator.forward)

@@ -2,59 +2,27 @@
 
 import math
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar
 
 import numpy as np
 
 from fastsolve.arrays import Floats, Ints
 from fastsolve.inputs import checks, tables
 from fastsolve.inputs.tables import Names
-from fastsolve.solvers.proximal import prox as kernel
-from fastsolve.solvers.proximal.loop import BOUND, ROUGHLY_STATIONARY, STATIONARY
+from fastsolve.solvers.proximal.layout import Layout as Layout
 from fastsolve.solvers.proximal.operators import as_floats
-from fastsolve.solvers.proximal.prox import Penalty, Tangent, lower_bound, prox
+from fastsolve.solvers.proximal.penalty_forms import Custom, Spectral, compiled_form
+from fastsolve.solvers.proximal.prox import AS_INFINITE, BALL, BOX, ELASTIC, Penalty, prox
 
-_NO_GROUPS, _NO_SCRATCH, _ZERO = np.empty(0, np.int64), np.empty((2, 0)), np.zeros(1)
-EXCLUDING = 1e300  # stands for an infinite weight, but times zero is zero
-
-
-class Layout(NamedTuple):
-    """The shape and type of the coefficients that a flat real vector holds."""
-
-    shape: tuple[int, ...]
-    dtype: Any
-
-    @property
-    def parts(self) -> int:
-        return 2 if self.dtype is np.complex128 else 1
-
-    def view(self, flat: Floats) -> Any:
-        return flat.view(self.dtype).reshape(self.shape)
-
-    def spread(self, values: Any, name: str) -> Any:
-        """One value for all, or one for each coefficient; a vector applies to whole rows."""
-        if values.ndim == 0:
-            return values.reshape(1).copy()
-        if values.shape not in (self.shape, self.shape[:1]):
-            raise ValueError(
-                f"{name} must have shape {self.shape}, as coef does, not {values.shape}"
-            )
-        return np.repeat(values.ravel(), math.prod(self.shape) // values.size)
-
-
-def _separable(
-    kind: int, first: Floats, second: Floats, layout: Layout, groups: Ints | None = None
-) -> Penalty:
-    if groups is None and layout.parts == 1:
-        return Penalty(kind, first, second, _NO_GROUPS, _NO_SCRATCH)
-    groups = np.arange(math.prod(layout.shape)) if groups is None else groups
-    return Penalty(
-        kind, first, second, np.repeat(groups, layout.parts), np.empty((2, groups.max() + 1))
-    )
+_ZERO = np.zeros(1)
+_FEASIBLE = 1e-12  # a point within this share of its norm from a constraint's set is inside it
 
 
 def _check_weights(alpha: float, weights: Any) -> None:
     """Check the weights before it is known what their labels will be matched to."""
+    if weights is None:
+        checks.number(alpha, "alpha")
+        return
     labels = tables.entry_labels(weights)
     _weights(alpha, tables.by_column(weights, "weights", labels), labels)
 
@@ -65,12 +33,13 @@ def _weights(alpha: float, weights: Any, labels: Names = None) -> Floats:
     if weights is None:
         return np.array(alpha)
     given = checks.non_negative(checks.real_array(weights, "weights"), "weights", labels)
-    return np.where(
-        given < EXCLUDING, alpha * np.minimum(given, EXCLUDING / max(alpha, 1.0)), EXCLUDING
-    )
+    capped = np.minimum(given, AS_INFINITE / max(alpha, 1.0))
+    return np.where(given < AS_INFINITE, alpha * capped, AS_INFINITE)
 
 
 class _BuiltIn:
+    """Gives a penalty its `value` and `prox`, from the form that the loop takes."""
+
     _by_column: ClassVar[tuple[str, ...]] = ()  # the fields that may have a value for each column
 
     def matched(self, names: Names, responses: Names) -> Any:
@@ -78,6 +47,8 @@ class _BuiltIn:
         moved = {}
         for field in self._by_column:
             given = getattr(self, field)
+            if given is None:
+                continue
             if field == "groups":
                 ordered = tables.by_column(given, field, names, "A", numeric=False)
             else:
@@ -87,20 +58,24 @@ class _BuiltIn:
         return replace(self, **moved) if moved else self  # type: ignore[type-var]
 
     def for_kernel(self, layout: Layout) -> Any:
+        """The penalty as one of `penalty_forms`, for coefficients of this `layout`."""
         raise NotImplementedError
 
     def _flat(self, x: Any) -> tuple[Layout, Floats]:
         is_complex = checks.is_complex(x)
         array = checks.complex_array(x, "x") if is_complex else checks.real_array(x, "x")
-        checks.require_finite(flat := as_floats(array).copy(), "x")
+        flat = as_floats(array).copy()
+        checks.require_finite(flat, "x")
         return Layout(array.shape, np.complex128 if is_complex else np.float64), flat
 
     def value(self, x: Any) -> float:
         """The penalty at `x`; inf outside a constraint."""
         layout, flat = self._flat(x)
-        moved = flat.copy()
-        cost = float(prox(self.matched(None, None).for_kernel(layout), moved, 0.0))
-        return cost if np.linalg.norm(moved - flat) <= 1e-12 * np.linalg.norm(flat) else math.inf
+        # A prox with a step of zero only projects onto the constraint, if there is one.
+        projected = flat.copy()
+        value = float(prox(self.matched(None, None).for_kernel(layout), projected, 0.0))
+        is_feasible = np.linalg.norm(projected - flat) <= _FEASIBLE * np.linalg.norm(flat)
+        return value if is_feasible else math.inf
 
     def prox(self, x: Any, step: float) -> Any:
         """The u that minimises ``step·value(u) + ½‖u − x‖²``."""
@@ -125,8 +100,8 @@ class ElasticNet(_BuiltIn):
 
     def for_kernel(self, layout: Layout) -> Penalty:
         strength = layout.spread(_weights(self.alpha, self.weights), "weights")
-        l1 = np.where(strength < EXCLUDING, self.l1_ratio * strength, EXCLUDING)
-        return _separable(kernel.ELASTIC, l1, strength - l1, layout)
+        l1 = np.where(strength < AS_INFINITE, self.l1_ratio * strength, AS_INFINITE)
+        return compiled_form(ELASTIC, l1, strength - l1, layout)
 
 
 @dataclass(frozen=True, eq=False)
@@ -143,7 +118,7 @@ class L1(_BuiltIn):
 
     def for_kernel(self, layout: Layout) -> Penalty:
         strength = layout.spread(_weights(self.alpha, self.weights), "weights")
-        return _separable(kernel.ELASTIC, strength, _ZERO, layout)
+        return compiled_form(ELASTIC, strength, _ZERO, layout)
 
 
 @dataclass(frozen=True, eq=False)
@@ -189,7 +164,7 @@ class GroupL1(_BuiltIn):
         strength = _weights(self.alpha, weights)
         if strength.shape not in ((), (codes.max() + 1,)):
             raise ValueError(f"weights must have one value for each of {codes.max() + 1} groups")
-        return _separable(kernel.ELASTIC, strength.ravel(), _ZERO, layout, codes)
+        return compiled_form(ELASTIC, strength.ravel(), _ZERO, layout, codes)
 
 
 @dataclass(frozen=True, eq=False)
@@ -202,7 +177,7 @@ class L1Ball(_BuiltIn):
         checks.number(self.radius, "radius")
 
     def for_kernel(self, layout: Layout) -> Penalty:
-        return _separable(kernel.BALL, np.array([self.radius], float), _ZERO, layout)
+        return compiled_form(BALL, np.array([self.radius], float), _ZERO, layout)
 
 
 @dataclass(frozen=True, eq=False)
@@ -217,13 +192,11 @@ class Box(_BuiltIn):
     def for_kernel(self, layout: Layout) -> Penalty:
         if layout.parts > 1:
             raise TypeError("Box needs real coefficients, but A or y is complex")
-        lower, upper = (
-            layout.spread(checks.real_array(bound, name), name)
-            for bound, name in ((self.lower, "lower"), (self.upper, "upper"))
-        )
+        lower = layout.spread(checks.real_array(self.lower, "lower"), "lower")
+        upper = layout.spread(checks.real_array(self.upper, "upper"), "upper")
         if not ((lower <= upper) & (lower < math.inf) & (upper > -math.inf)).all():
             raise ValueError("Box is empty or has a NaN: it needs lower <= upper everywhere")
-        return _separable(kernel.BOX, lower, upper, layout)
+        return compiled_form(BOX, lower, upper, layout)
 
 
 @dataclass(frozen=True, eq=False)
@@ -240,91 +213,21 @@ class Nuclear(_BuiltIn):
         checks.number(self.alpha, "alpha")
 
     def for_kernel(self, layout: Layout) -> Any:
-        shape = checks.matrix_shape(
-            layout.shape if self.shape is None else self.shape, math.prod(layout.shape)
-        )
+        given = layout.shape if self.shape is None else self.shape
+        shape = checks.matrix_shape(given, math.prod(layout.shape))
         if self.alpha == 0:
             return L1(0.0).for_kernel(layout)
         on_values = L1(self.alpha).for_kernel(Layout((1,), np.float64))
-        return _Spectral(on_values, Layout(shape, layout.dtype))
-
-
-class _Spectral(NamedTuple):
-    on_values: Penalty
-    layout: Layout
-
-    def prox(self, x: Floats, step: float) -> float:
-        if not np.isfinite(x).all():
-            return math.nan
-        matrix = self.layout.view(x)
-        matrix[:], cost = kernel.shrink_spectrum(self.on_values, matrix, step)
-        return cost
-
-    def lower_bound(self, tangent: Tangent) -> float:
-        if not math.isfinite(tangent.base):
-            return 0.0
-        forces = np.linalg.svd(self.layout.view(tangent.gradient), compute_uv=False)
-        sizes = np.full(forces.size, np.linalg.norm(tangent.x))
-        reach = np.array([tangent.reach.max()])  # the shortest column's rounding is the least
-        return float(
-            lower_bound(self.on_values, tangent._replace(gradient=forces, x=sizes, reach=reach))
-        )
-
-
-class _Custom:
-    """A user's penalty. Each prox reveals a subgradient, and so a plane below the penalty."""
-
-    def __init__(self, penalty: Any, layout: Layout) -> None:
-        if not all(callable(getattr(penalty, name, None)) for name in ("value", "prox")):
-            raise TypeError(
-                "penalty must be None, one such as L1(alpha), or an object with value(x) and "
-                f"prox(x, step), not {penalty!r}"
-            )
-        self.penalty, self.layout = penalty, layout
-
-    def prox(self, x: Floats, step: float) -> float:
-        before, coef = x.copy(), self.layout.view(x)
-        found = np.asarray(self.penalty.prox(coef.copy(), step))
-        if found.shape != coef.shape or not np.can_cast(found.dtype, coef.dtype, "same_kind"):
-            raise ValueError(f"penalty.prox must return {coef.dtype} values of shape {coef.shape}")
-        coef[:] = found
-        self.cost, self.slope = float(self.penalty.value(coef.copy())), (before - x) / step
-        if np.isfinite(before).all() and not (np.isfinite(x).all() and math.isfinite(self.cost)):
-            raise ValueError(
-                "penalty.prox must return finite points, where penalty.value is finite"
-            )
-        return self.cost
-
-    def lower_bound(self, tangent: Tangent) -> float:
-        imbalance = np.abs(tangent.gradient - self.slope) - tangent.noise / (tangent.reach + 1e-300)
-        doubt = np.maximum(imbalance, 0.0) @ (np.abs(tangent.x) + tangent.reach)
-        return float(tangent.base - tangent.gradient @ tangent.x + self.cost - doubt)
-
-
-for _kind in (_Spectral, _Custom):
-    prox.register(_kind, _kind.prox)
-    lower_bound.register(_kind, _kind.lower_bound)
-
-
-def kernel_penalty(penalty: Any, layout: Layout, names: Names, responses: Names) -> Any:
-    """What `prox` and `lower_bound` take for the user's `penalty`."""
-    penalty = L1(0.0) if penalty is None else penalty
-    if type(penalty) not in _BUILT_IN:
-        return _Custom(penalty, layout)
-    return penalty.matched(names, responses).for_kernel(layout)
-
-
-def convergence_test(penalty: Any, on_matrix: bool) -> int:
-    """A bound needs a penalty whose conjugate is known, and the lengths of any free columns."""
-    if type(penalty) is _Custom:
-        return ROUGHLY_STATIONARY
-    if on_matrix or type(penalty) is not Penalty or penalty.kind == kernel.BALL:
-        return BOUND
-    if penalty.kind == kernel.BOX:
-        free = np.isinf(penalty.first) | np.isinf(penalty.second)
-    else:
-        free = (penalty.first == 0) & (penalty.second == 0)
-    return STATIONARY if free.any() else BOUND
+        return Spectral(on_values, Layout(shape, layout.dtype))
 
 
 _BUILT_IN = L1, ElasticNet, GroupL1, L1Ball, Box, Nuclear
+
+
+def kernel_penalty(penalty: Any, layout: Layout, names: Names, responses: Names) -> Any:
+    """The user's `penalty` as one of `penalty_forms`."""
+    if penalty is None:
+        penalty = L1(0.0)
+    if type(penalty) not in _BUILT_IN:
+        return Custom(penalty, layout)
+    return penalty.matched(names, responses).for_kernel(layout)
