@@ -246,7 +246,7 @@ SABOTAGES |= {
     ),
     "proximal bound forgives the rounding of y": Sabotage(
         "solvers/proximal/loop.py",
-        "allowance = allowance_for(work.state, residual)",
+        "allowance = allowance_for(states, residual)",
         "allowance = lenient",
         _TESTS,
     ),

@@ -57,9 +57,11 @@ def with_active_columns(design: Design, memory: Floats) -> ActiveColumns:
     starts = np.zeros(slots, np.int64)
     for slot in range(slots):
         starts[slot] = slot * padded(design.n_rows)
+    # The room must not depend on the memory's address, or the iterates would vary from run to run.
+    room = max(memory.size - LANES, 0)
     return ActiveColumns(
         design=design,
-        copies=on_cache_line(memory),
+        copies=on_cache_line(memory)[:room],
         starts=starts,
         columns=np.zeros(slots, np.int64),
         is_copied=np.zeros(slots, np.int64),

@@ -98,7 +98,7 @@ def _intercept(task: Task, driver: Driver, coef: Floats, target_mean: Any) -> An
         intercept -= problem.shifts @ coef
     if loss.kind == MULTINOMIAL:
         intercept -= intercept.mean()
-    return intercept
+    return intercept if intercept.ndim else intercept.item()
 
 
 def _as_fit(task: Task, driver: Driver, target_mean: Any) -> Fit:
@@ -111,11 +111,13 @@ def _as_fit(task: Task, driver: Driver, target_mean: Any) -> Fit:
     coef = layout.view(outcome.coef).copy()
     if task.fit_intercept:
         intercept = _intercept(task, driver, coef, target_mean)
+    elif coef.ndim == 1:
+        intercept = 0j if layout.parts > 1 else 0.0
     else:
-        intercept = np.zeros(layout.shape[1:], layout.dtype)
+        intercept = np.zeros(coef.shape[1], layout.dtype)
     return Fit(
         coef=coef,
-        intercept=intercept if intercept.ndim else intercept.item(),
+        intercept=intercept,
         objective=outcome.objective,
         gap=outcome.gap,
         n_iter=outcome.n_iter,

@@ -53,8 +53,11 @@ _DIVERGENCE = 1e30  # times the best objective
 
 
 @jit("step")
-def _extrapolate(loss: Loss, work: Workspace) -> None:
-    """Go on past the current point, and find the loss and the residual there."""
+def _extrapolate(loss: Loss, work: Workspace) -> bool:
+    """Go on past the current point, and find the loss and the residual there.
+
+    Return whether the gradient there has to be full.
+    """
     state = work.state[0]
     inertia = state.inertia
     coefs = work.coefs
@@ -62,6 +65,20 @@ def _extrapolate(loss: Loss, work: Workspace) -> None:
     blend(1.0 + inertia, coefs.current, -inertia, coefs.previous, coefs.extrapolated)
     blend(1.0 + inertia, scores.current, -inertia, scores.previous, scores.extrapolated)
     state.extrapolated_loss = evaluate(loss, scores.extrapolated, work.residual)
+    return bool(state.status == NEEDS_FULL_GRADIENT or state.iterations + 1 == state.max_iter)
+
+
+@jit("step")
+def _descend(states: Any, point: Floats, correlation: Floats, trial: Floats) -> float:
+    """Take the next gradient step from `point` to `trial`, and return its length.
+
+    This also records the tangent that `correlation` gives at `point`.
+    """
+    state = states[0]
+    state.step = state.next_step
+    blend(1.0, point, state.step, correlation, trial)
+    state.tangent_base = state.extrapolated_loss + inner(correlation, point)
+    return float(state.step)
 
 
 @jit("step")
@@ -165,42 +182,40 @@ def advance(
     operator: Any, loss: Loss, penalty: Any, work: Workspace, width: int, count: int
 ) -> int:
     """Take up to `count` iterations; return the status. Each column has `width` coefficients."""
-    state = work.state[0]
+    states = work.state
+    state = states[0]
     point = work.coefs.extrapolated
     trial = work.coefs.trial
     trial_scores = work.scores.trial
     residual = work.residual
     correlation = work.correlation
-    score_rounding = RESIDUAL_ROUNDING * state["null_loss"]
+    coef_scale = work.coef_scale
+    score_rounding = RESIDUAL_ROUNDING * float(state["null_loss"])
     lenient = Allowance(rounding=score_rounding, orthogonal=score_rounding, strict=False)
+    products = 0
     for _ in range(min(count, state["max_iter"] - state["iterations"])):
-        _extrapolate(loss, work)
-        is_last = state["iterations"] + 1 == state["max_iter"]
-        needs_full = is_last or state["status"] == NEEDS_FULL_GRADIENT
+        needs_full = _extrapolate(loss, work)
         is_full = correlate(operator, residual, width, correlation, needs_full)
-        state["products"] += 1
+        products += 1
         while True:
-            step = float(state["next_step"])
-            state["step"] = step
-            blend(1.0, point, step, correlation, trial)
+            step = _descend(states, point, correlation, trial)
             penalty_value = prox(penalty, trial, step)
             if limit_entrants(operator, penalty, point, trial):
                 penalty_value = prox(penalty, trial, 0.0)
             forward(operator, trial, width, trial_scores)
-            state["products"] += 1
+            products += 1
             if _step_holds(loss, work):
                 break
 
-        base = state["extrapolated_loss"] + inner(correlation, point)
-        state["tangent_base"] = base
-        tangent = Tangent(base, correlation, trial, work.coef_scale)
+        tangent = Tangent(float(state["tangent_base"]), correlation, trial, coef_scale)
         if _accept(work, penalty_value, lower_bound(penalty, tangent, lenient), is_full):
-            allowance = allowance_for(work.state, residual)
-            note_bound(work.state, lower_bound(penalty, tangent, allowance))
+            allowance = allowance_for(states, residual)
+            note_bound(states, lower_bound(penalty, tangent, allowance))
             if loss.kind != SQUARED and state["status"] == CONVERGED and state["test"] == BOUND:
                 exact = Allowance(rounding=0.0, orthogonal=0.0, strict=True)
                 proven = lower_bound(penalty, tangent, exact)
                 state["proven_bound"] = max(state["proven_bound"], proven)
         if state["status"] >= STALLED:
             break
+    state["products"] += products
     return int(state["status"])

@@ -65,15 +65,16 @@ class Operator:
         if self._by_parts:
             dtype = np.float64
             width *= 2
-        given = x.view(dtype).reshape(-1, width)
-        found = out.view(dtype).reshape(-1, width)
-        if before.size:
-            given = given * before[:, None]
+        if dtype is np.complex128:
+            x = x.view(dtype)
+            out = out.view(dtype)
         for k in range(width):
-            result = product(given[:, k].copy())  # Some operators overwrite their input.
+            # The product gets a copy, since some operators overwrite their input.
+            column = x[k::width]
+            result = product(column * before if before.size else column.copy())
             if result.dtype.kind == "c" and dtype is np.float64:
                 raise TypeError("A returned complex values, so its dtype must be complex")
-            found[:, k] = result * after if after.size else result
+            out[k::width] = result * after if after.size else result
 
     def forward(self, x: Floats, width: int, out: Floats) -> None:
         self._apply(self._matvec, x, width, out, self.column_scales, self.row_scales)
