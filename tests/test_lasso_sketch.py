@@ -10,7 +10,7 @@ import fastsolve as fs
 from fastsolve.jit.lanes import LANES, padded
 from fastsolve.solvers.regression.data import check_regression
 from fastsolve.solvers.regression.engine.problem import INVERSE_NORM, L1
-from fastsolve.solvers.regression.engine.quantised_screening import correlate_sketch, sketch_size
+from fastsolve.solvers.regression.engine.quantised_screening import correlate_sketch, quantised_size
 from fastsolve.solvers.regression.engine.screening import empty_screen, screen_size
 from tests.helpers import kkt_violation, regression
 
@@ -53,7 +53,7 @@ def products_never_hide_a_violation(seed):
     duals[:, 0] = A[:, np.argmax(inverse)]  # the largest product that there can be
     exact, l1 = A.T @ duals, problem.table[L1, :p, None]
     alphas = np.quantile(np.abs(exact) / l1, 0.99, axis=0)
-    screen = empty_screen(padded(p), np.empty(screen_size(padded(p)) + sketch_size(problem, 1)))
+    screen = empty_screen(padded(p), np.empty(screen_size(padded(p)) + quantised_size(problem, 1)))
     spread = np.empty(8 * padded(n))
     screen.slots[:] = -1
     correlate_sketch(problem, screen, duals.ravel(), alphas, spread, False)
@@ -71,7 +71,7 @@ test_products = settings(max_examples=25)(
 
 @pytest.mark.parametrize("order", "CF")
 @pytest.mark.parametrize("solve", [fs.lasso_cv, fs.logistic_cv])
-def test_folds_agree_with_sparse_storage_which_has_no_sketch(solve, order):
+def test_folds_agree_with_sparse_storage_which_is_never_quantised(solve, order):
     X, y = regression(83, 1501)
     y = y > np.median(y)
     dense, exact = (

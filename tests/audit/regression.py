@@ -247,20 +247,14 @@ _LASSO = f"{_FILES} tests/test_certificates.py -k lasso"
 _LOGISTIC = f"{_FILES} tests/test_certificates.py -k logistic"
 SABOTAGES |= {
     "lasso gap is zero": Sabotage(
-        "solvers/regression/engine/loss.py",
-        "objective, found.gap, found",
-        "objective, 0.0, found",
-        _LASSO,
+        "solvers/regression/engine/loss.py", "gap=at_dual.gap", "gap=0.0", _LASSO
     ),
     "lasso ignores the outside columns": Sabotage(
-        "solvers/regression/engine/screening.py",
-        "store(out, 0, ratios)",
-        "store(out, 0, splat(1.0))",
-        _LASSO,
+        "solvers/regression/engine/screening.py", "return ratios", "return splat(1.0)", _LASSO
     ),
     "lasso sketch has no rounding margin": Sabotage(
         "solvers/regression/engine/quantised_screening.py",
-        "1.01 * slack * (2.0 + slack)",
+        "_MARGIN * slack * (2.0 + slack)",
         "0.0",
         _LASSO,
     ),

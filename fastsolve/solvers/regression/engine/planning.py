@@ -1,91 +1,89 @@
-"""Decide which penalties a round takes on, and how many columns it needs for them."""
+"""Decide which penalties a round takes on, and how many new columns it needs for them.
 
-from typing import Any, NamedTuple
+Solving far below the last penalty would fill the support with columns that do not belong. So the
+driver approaches such a penalty by leading rounds, which solve roughly at penalties in between.
+"""
 
-import numpy as np
-
-from fastsolve.arrays import Floats, StopFlag
 from fastsolve.jit.kernel import jit
 from fastsolve.jit.lanes import LANES, any_above, load, splat
 from fastsolve.linalg.design import SPARSE
+from fastsolve.solvers.regression.engine import costs
 from fastsolve.solvers.regression.engine.extrapolation import path_stride
-from fastsolve.solvers.regression.engine.history import HISTORY
+from fastsolve.solvers.regression.engine.job import Job, State
 from fastsolve.solvers.regression.engine.problem import Problem
-from fastsolve.solvers.regression.engine.screening import Screen, flag_violators, forecast
-from fastsolve.solvers.regression.engine.verification import Round
+from fastsolve.solvers.regression.engine.screening import Screen, promote_violators, rank_columns
 from fastsolve.solvers.regression.engine.working_set import WorkingSet, support_size
-
-REACH = 0.5  # a round spans penalties down to this share of its first
-
-# The driver's place on the path. Penalty number t lives in lane t % LANES.
-STATE = np.dtype(
-    [
-        ("history", HISTORY),
-        ("done", "i8"),  # penalties recorded
-        ("solved", "i8"),  # penalties tried; those past `done` have a point saved in their lane
-        ("end", "i8"),  # of this round's penalties
-        ("leading", "i8"),  # the round only leads the way to the next penalty
-        ("failures", "i8"),  # rounds since a penalty was last recorded
-        ("capacity", "i8"),  # the most columns that the factor may hold for now
-        ("passes", "i8"),  # over X, to check the columns outside the working set
-        ("sketches", "i8"),  # passes over its sketch
-        ("horizon", "f8"),  # the round's last penalty
-        ("checked", "f8"),  # the penalties of the screen's two gradients
-        ("earlier", "f8"),
-        ("approach", "f8"),  # the share of `checked` that a leading round goes down to
-    ]
-)
-
-
-class Job(NamedTuple):
-    """What was asked for, and the state that lasts from round to round."""
-
-    alphas: Floats
-    tol: float
-    max_iter: int
-    target_norm: float
-    state: Any  # one STATE
-    lanes: Round
-    stop: StopFlag
 
 
 @jit("step")
-def _rank_for(problem: Problem, screen: Screen, state: Any, horizon: float) -> int:
-    state.horizon, stride = horizon, path_stride(state.earlier, state.checked, horizon)
-    shrink = horizon / state.checked if state.checked > 0.0 else 1.0
-    return forecast(problem, screen, stride, shrink, horizon)
+def _aim_at(problem: Problem, screen: Screen, state: State, alpha: float) -> int:
+    """Make `alpha` the round's last penalty, rank the columns for it, and count the likely ones."""
+    state.last_alpha = alpha
+    stride = path_stride(state.earlier_alpha, state.checked_alpha, alpha)
+    shrink = alpha / state.checked_alpha if state.checked_alpha > 0.0 else 1.0
+    return rank_columns(problem, screen, stride, shrink, alpha)
+
+
+@jit("inline")
+def _is_too_far(state: State, alpha: float, likely: int, n: int, cheap: int) -> bool:
+    """Whether `alpha`, with its `likely` columns, calls for a leading round."""
+    crowded = likely > costs.CROWDED_PER_ROW * max(n, cheap)
+    if alpha < costs.FAR_PENALTY * state.checked_alpha:
+        crowded |= likely > max(n, costs.FEWEST_CROWDED)
+    leading_alpha = state.approach * state.checked_alpha
+    return bool(crowded and 0.0 < alpha < costs.LEADING_MARGIN * leading_alpha)
 
 
 @jit("step")
 def plan_round(problem: Problem, screen: Screen, ws: WorkingSet, job: Job, spent: float) -> int:
-    """Choose the round's penalties and rank the columns; return how many new ones to take."""
-    state, alphas, n, p = job.state[0], job.alphas, problem.rows.size, problem.design.n_columns
-    first, state.end = alphas[state.done], state.done + 1
-    while state.end < min(state.done + LANES, alphas.size) and alphas[state.end] >= REACH * first:
-        state.end += 1
-    likely = _rank_for(problem, screen, state, alphas[state.end - 1])
+    """Choose the round's penalties and rank the columns; return how many new ones to take.
 
-    # So many columns cost no more than another round's bookkeeping.
-    cheap = 16 + 4000 // n
-    # Solving far below the last penalty would fill the support with columns that do not belong.
-    lead = state.approach * state.checked
-    crowded = likely > 2 * max(n, cheap) or (likely > max(n, 50) and first < 0.03 * state.checked)
-    crowded = crowded and 0.0 < first < 0.7 * lead
-    may_lead = state.solved == state.done and spent + 1 < job.max_iter
-    state.leading = crowded and may_lead
+    `spent` is the count of iterations so far on the round's first penalty.
+    """
+    state = job.state[0]
+    first_alpha = job.alphas[state.done]
+    furthest = min(state.done + LANES, job.alphas.size)
+    state.end = state.done + 1
+    while state.end < furthest and job.alphas[state.end] >= costs.ROUND_SPAN * first_alpha:
+        state.end += 1
+    likely = _aim_at(problem, screen, state, job.alphas[state.end - 1])
+
+    n = problem.rows.size
+    cheap = costs.CHEAP_COLUMNS + costs.CHEAP_ENTRIES // n
+    may_lead = state.tried == state.done and spent + 1 < job.max_iter
+    state.leading = may_lead and _is_too_far(state, first_alpha, likely, n, cheap)
     if state.leading:
-        state.end, likely = state.done + 1, _rank_for(problem, screen, state, lead)
+        state.end = state.done + 1
+        likely = _aim_at(problem, screen, state, state.approach * state.checked_alpha)
     if any_above(load(job.lanes.outside_ratios, 0), splat(1.0)):
-        flag_violators(problem, screen, job.lanes.alphas)
+        promote_violators(problem, screen, load(job.lanes.alphas, 0))
 
     support = support_size(ws)
-    # Short sparse columns are cheap insurance against a second round for a lone penalty.
-    is_sparse, alone = problem.design.layout == SPARSE, state.end == state.done + 1
-    spare = (1.8 if is_sparse and alone else 0.6) * support + 8 * (1 + state.failures)
-    wanted = 1.5 * max(likely - support, 0) + spare
-    most = n // 2 if is_sparse else min(2 * n // 3, p // 12)
+    alone = state.end == state.done + 1
+    spare_share = costs.SPARE_PER_NONZERO
+    if problem.design.layout == SPARSE:
+        most = int(costs.SPARSE_NEW_PER_ROW * n)
+        if alone:
+            # Short sparse columns are cheap insurance against a second round.
+            spare_share = costs.SPARSE_SPARE_PER_NONZERO
+    else:
+        most = problem.design.n_columns // costs.COLUMNS_PER_DENSE_NEW
+        most = min(most, int(costs.DENSE_NEW_PER_ROW * n))
     most = max(most, cheap, support)
-    if may_lead and alone and first < state.checked:
+    entering = max(likely - support, 0)
+    if entering > most and may_lead and alone and first_alpha < state.checked_alpha:
         # Precision is wasted on a working set that is sure to lack columns.
-        state.leading |= likely - support > most
-    return int(min(wanted, most))
+        state.leading = True
+    spare = spare_share * support + costs.SPARE_PER_ROUND * (1 + state.failures)
+    return int(min(costs.PER_LIKELY_COLUMN * entering + spare, most))
+
+
+@jit("inline")
+def adapt_approach(state: State, lacked_columns: bool) -> None:
+    """Set how far the next leading round may go, from how the last one went."""
+    if lacked_columns:
+        state.approach = costs.ROUND_SPAN
+    elif state.history.turnover < costs.SETTLED_TURNOVER:
+        state.approach = max(state.approach**2, costs.SMALLEST_APPROACH)
+    else:
+        state.approach = costs.ROUND_SPAN**2

@@ -34,11 +34,14 @@ from fastsolve.linalg.vectors import zeros
 # A column whose mean is this many deviations has to be centred before any product is taken.
 HUGE_MEAN = 100.0
 _LARGEST_RIDGE = 1e180  # as good as infinite, but still finite when multiplied by a penalty
+_EXCLUDED = 1e300  # an L1 weight this large keeps the column out
 
-# Rows of `Problem.table`, which has a column for each column of X.
+# Rows of `Problem.table`, which has a column for each column of X. MEAN is what centring takes
+# away, INVERSE_NORM turns a centred column into one of A, and CORRELATION is Aᵀ·target.
 MEAN, INVERSE_NORM, L1, L2, CORRELATION = range(5)
 
-# Flags for `Problem.forced`, with which a test overrules the choice of methods by their cost.
+# Flags for `Problem.forced`, with which a test overrules the choice of methods by their cost. They
+# hold where the method can run at all: a sparse design has no 16-bit copy, for example.
 BY_COST = 0
 ONLY_DESCENT, ONLY_ACTIVE_SET, ALWAYS_QUANTISE, NEVER_QUANTISE = 1, 2, 4, 8
 
@@ -59,8 +62,8 @@ class Problem(NamedTuple):
     design: Design
     rows: Ints  # the row of X behind each row of A
     root_weights: Floats  # for each row of A, padded with zeros
-    target: Floats  # the same
-    target_mean: float
+    target: Floats  # y, centred and weighted as the columns are
+    target_mean: float  # what centring took from y
     table: Floats
     centred: bool
     positive: bool
@@ -72,7 +75,13 @@ class Problem(NamedTuple):
 @jit("allocating")
 def plain_model() -> Model:
     """The LASSO with no intercept."""
-    return Model(np.full(1, 1.0), np.full(1, 0.0), False, False, False)
+    return Model(
+        l1_weight=np.full(1, 1.0),
+        l2_weight=np.full(1, 0.0),
+        fit_intercept=False,
+        standardize=False,
+        positive=False,
+    )
 
 
 @jit("inline")
@@ -82,46 +91,53 @@ def mean_in_deviations(problem: Problem, j: int) -> float:
 
 
 @jit("inline")
-def _in_range(origin: Lanes, reach: Lanes, second: Lanes) -> bool:
-    small = where_positive(reach, reach, abs(origin))
-    small = where_positive(small, small, splat(1.0))
-    usual = (
-        largest(max(splat(0.0), abs(origin) + reach)) < LARGEST_VALUE and total(second) < math.inf
-    )
-    return bool(usual and not any_above(splat(SMALLEST_SPREAD), small))
+def _in_range(origin: Lanes, spread: Lanes, second_moment: Lanes) -> bool:
+    """Whether values within `spread` of `origin` are finite, and safe to square."""
+    not_large = largest(max(splat(0.0), abs(origin) + spread)) < LARGEST_VALUE
+    finite = total(second_moment) < math.inf  # a NaN fails this too
+    # A constant is judged by its size, and a column of zeros is always in range.
+    scale = where_positive(spread, spread, abs(origin))
+    scale = where_positive(scale, scale, splat(1.0))
+    return bool(not_large and finite and not any_above(splat(SMALLEST_SPREAD), scale))
 
 
 @jit("inline")
 def _weights_at(weights: Floats, j: int) -> Lanes:
+    """The penalty weights of eight columns, from column j on."""
     return splat(weights[0]) if weights.size == 1 else load_first(weights, j, weights.size - j)
 
 
 @jit("step")
 def _scale_columns(moments: Moments, model: Model, mean_target: float, table: Floats) -> bool:
     """Turn the moments into the table's rows, in place. False if a column is out of range."""
-    valid, zero = True, splat(0.0)
+    valid = True
+    zero = splat(0.0)
     for j in range(0, table.shape[1], LANES):
-        origin, shift, second = (
-            load(moments.origin, j),
-            load(moments.first, j),
-            load(moments.second, j),
-        )
+        # The moments are taken about an entry of the column, so that a large mean cancels nothing.
+        origin = load(moments.origin, j)
+        first = load(moments.first, j)
+        second = load(moments.second, j)
         valid &= _in_range(origin, load(moments.reach, j), second)
-        cross, mean = load(moments.cross, j) + origin * mean_target, origin + shift
-        variance = second - shift * shift
-        variance = where_positive(variance - (CONSTANT * mean) * (CONSTANT * mean), variance, zero)
+        cross = load(moments.cross, j) + origin * mean_target
+        mean = origin + first
+        variance = second - first * first
+        rounding = CONSTANT * mean  # a column that varies by less is a constant
+        variance = where_positive(variance - rounding * rounding, variance, zero)
         square = variance if model.fit_intercept else variance + mean * mean
-        l1, l2 = _weights_at(model.l1_weight, j), _weights_at(model.l2_weight, j)
-        used = where_positive(1e300 - l1, square, zero)
-        inverse = unit = where_positive(used, 1.0 / math.sqrt(square), zero)
+
+        l1 = _weights_at(model.l1_weight, j)
+        takes_part = where_positive(_EXCLUDED - l1, square, zero)
+        inverse_norm = where_positive(takes_part, 1.0 / math.sqrt(square), zero)
+        unit = inverse_norm  # the size that the penalty sees in a coefficient of 1 on A
         if model.standardize:
-            unit = where_positive(variance, math.sqrt(variance) * inverse, inverse)
-        l2 = l2 * unit * unit
+            unit = where_positive(variance, math.sqrt(variance) * inverse_norm, inverse_norm)
+        l2 = _weights_at(model.l2_weight, j) * unit * unit
+
         store(table[MEAN], j, mean if model.fit_intercept else zero)
-        store(table[INVERSE_NORM], j, inverse)
-        store(table[L1], j, where_positive(used, l1 * unit, splat(math.inf)))
+        store(table[INVERSE_NORM], j, inverse_norm)
+        store(table[L1], j, where_positive(takes_part, l1 * unit, splat(math.inf)))
         store(table[L2], j, where_positive(_LARGEST_RIDGE - l2, l2, splat(_LARGEST_RIDGE)))
-        store(table[CORRELATION], j, cross * inverse)
+        store(table[CORRELATION], j, cross * inverse_norm)
     return valid
 
 
@@ -133,52 +149,66 @@ def _has_huge_means(table: Floats) -> bool:
     return bool(largest(worst) > HUGE_MEAN)
 
 
+@jit("step")
+def _mean_about(y: Floats, weights: Floats, n: int, origin: float) -> tuple[float, bool]:
+    """The weighted mean of y − `origin`, and whether y is finite and in range."""
+    mean = second_moment = spread = 0.0
+    for i in range(n):
+        deviation = y[i] - origin
+        mean += weights[i] * deviation
+        second_moment += weights[i] * deviation**2
+        spread = max(spread, abs(deviation))
+    return mean, _in_range(splat(origin), splat(spread), splat(second_moment))
+
+
 @jit("entry")
 def prepare(design: Design, y: Floats, weights: Floats, model: Model) -> tuple[Problem, bool]:
     """Build the problem in one pass over X, and say if all values were finite and in range.
 
     `weights` sum to one; an empty array stands for equal weights.
     """
-    n, p = design.n_rows, design.n_columns
-    weight, pull, rows = zeros(n), zeros(n), np.empty(n, np.int64)
-    pivot = kept = 0
+    n = design.n_rows
+    row_weights = zeros(n)
+    rows = np.empty(n, np.int64)
+    heaviest = kept = 0
     for i in range(n):
-        weight[i] = weights[i] if weights.size else 1.0 / n
-        pivot = i if weight[i] > weight[pivot] else pivot
-        rows[kept] = i
-        kept += weight[i] > 0.0 or design.layout == SPARSE
+        row_weights[i] = weights[i] if weights.size else 1.0 / n
+        if row_weights[i] > row_weights[heaviest]:
+            heaviest = i
+        # A sparse design keeps its rows of no weight, so that its row indices stay valid.
+        if row_weights[i] > 0.0 or design.layout == SPARSE:
+            rows[kept] = i
+            kept += 1
 
-    origin = y[pivot] if model.fit_intercept else 0.0
-    shift = reach = square = 0.0
-    for i in range(n):
-        shift += weight[i] * (y[i] - origin)
-        square += weight[i] * (y[i] - origin) ** 2
-        reach = max(reach, abs(y[i] - origin))
-    removed = shift if model.fit_intercept else 0.0
+    origin = y[heaviest] if model.fit_intercept else 0.0
+    mean, y_valid = _mean_about(y, row_weights, n, origin)
+    removed = mean if model.fit_intercept else 0.0
 
-    # A spare lane at the end of a residual holds a sparse design's pending centring.
-    root_weights, target = zeros(kept + LANES), zeros(kept + LANES)
+    # The spare entries at the end of a residual hold a sparse design's pending centring.
+    root_weights = zeros(kept + LANES)
+    target = zeros(kept + LANES)
+    weighted_y = zeros(n)
     for k in range(kept):
         i = rows[k]
-        root_weights[k] = math.sqrt(weight[i])
+        root_weights[k] = math.sqrt(row_weights[i])
         target[k] = root_weights[k] * (y[i] - origin - removed)
-        pull[i] = root_weights[k] * target[k]
+        weighted_y[i] = root_weights[k] * target[k]
 
-    table = zeros(5 * padded(p)).reshape((5, padded(p)))
+    table = zeros(5 * padded(design.n_columns)).reshape((5, padded(design.n_columns)))
     moments = Moments(table[0], table[1], table[2], table[3], table[4])
-    sum_moments(design, weight, pull, pivot, moments)
-    valid = _scale_columns(moments, model, shift - removed, table)
+    sum_moments(design, row_weights, weighted_y, heaviest, moments)
+    x_valid = _scale_columns(moments, model, mean - removed, table)
     problem = Problem(
-        design,
-        rows[:kept],
-        root_weights,
-        target,
-        origin + removed,
-        table,
-        model.fit_intercept,
-        model.positive,
-        _has_huge_means(table),
-        BY_COST,
-        p,
+        design=design,
+        rows=rows[:kept],
+        root_weights=root_weights,
+        target=target,
+        target_mean=origin + removed,
+        table=table,
+        centred=model.fit_intercept,
+        positive=model.positive,
+        has_huge_means=_has_huge_means(table),
+        forced=BY_COST,
+        most_nonzeros=design.n_columns,
     )
-    return problem, valid and _in_range(splat(origin), splat(reach), splat(square))
+    return problem, x_valid and y_valid

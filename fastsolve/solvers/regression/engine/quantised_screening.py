@@ -1,10 +1,12 @@
 """Check the columns outside the working set against a 16-bit copy of a dense A.
 
-The copy is a quarter of the size, and multiplies four times as fast. Columns and duals are scaled
-to length `_SCALE` and rounded, so by Cauchy–Schwarz no sum overflows, and each product is off by at
-most √n/`_SCALE` of the dual's length. What that leaves in doubt goes back to X itself.
+The copy is a quarter of the size, and multiplies four times as fast. Columns and dual points are
+scaled to length `_SCALE` and rounded, so by Cauchy–Schwarz no sum overflows, and each product is
+off by about √n/`_SCALE` of the dual point's length at most. A check that this error leaves
+undecided is repeated on X itself.
 
-Word w of a column holds its rows w, w + q, w + 2q and w + 3q, where q is a quarter of their number.
+Four 16-bit entries share one 64-bit word. Word w of a column holds its rows w, w + q, w + 2q and
+w + 3q, where q is a quarter of their number.
 """
 
 import math
@@ -27,103 +29,162 @@ from fastsolve.jit.lanes import (
 from fastsolve.jit.packed import add_packed_products, pack, unpack_sums
 from fastsolve.linalg.design import ROW_MAJOR, SPARSE, Design
 from fastsolve.linalg.vectors import fill
-from fastsolve.solvers.regression.engine.certificate import pull
-from fastsolve.solvers.regression.engine.planning import Job
-from fastsolve.solvers.regression.engine.problem import INVERSE_NORM, L1, MEAN, Problem
+from fastsolve.solvers.regression.engine import costs
+from fastsolve.solvers.regression.engine.certificate import slope_from_zero
+from fastsolve.solvers.regression.engine.job import Job
+from fastsolve.solvers.regression.engine.problem import (
+    ALWAYS_QUANTISE,
+    INVERSE_NORM,
+    L1,
+    MEAN,
+    NEVER_QUANTISE,
+    Problem,
+)
 from fastsolve.solvers.regression.engine.screening import Screen
 from fastsolve.solvers.regression.engine.working_set import WorkingSet
 
-_SCALE = 32_000.0
-_FEWEST_ENTRIES, _MOST_ROWS = 100_000, 20_000  # on more rows, the rounding leaves too much in doubt
-_SMALL = 8_000_000  # entries, whose sketch takes 16 MB
+_SCALE = 32_000.0  # a little below the largest 16-bit integer
+_MARGIN = 1.01  # for the floating-point rounding that comes on top of the quantisation
+_SMALLEST_SQUARE = 1e-290  # a dual point with a smaller squared length is quantised as zero,
+_SMALLEST_ERROR = 1e-144  # so the error is never taken to be below this
+_PREFETCH_WORDS = 1024  # how far ahead the products ask for memory
 
 
 @jit("inline")
 def _words(design: Design) -> int:
+    """The words in one column."""
     return (design.n_rows + 3) // 4
 
 
 @jit("inline")
-def sketch_size(problem: Problem, penalties: int) -> int:
-    """Room for the columns, then a bundle of duals; 0 if the design is not worth a sketch."""
-    design, n, p = problem.design, problem.design.n_rows, problem.design.n_columns
-    # Folds and batches run side by side, and their sketches together could outgrow X.
-    affordable = n * p <= _SMALL or (penalties > LANES and problem.rows.size == n)
-    suits = design.layout != SPARSE and n * p >= _FEWEST_ENTRIES and 16 <= n <= min(_MOST_ROWS, p)
-    return (_words(design) * (padded(p) + LANES) + 2 * LANES) * (suits and affordable)
-
-
-@jit("inline")
-def _across(problem: Problem, roots: Floats, i: int, j: int) -> Lanes:
-    """Row i of eight columns of a row-major design, scaled."""
-    p, row = problem.design.n_columns, min(i, problem.design.n_rows - 1)
-    x = load_first(problem.design.values, row * p + j, p - j) - load(problem.table[MEAN], j)
-    return x * (roots[i] * load(problem.table[INVERSE_NORM], j))
-
-
-@jit("inline")
-def _down(problem: Problem, roots: Floats, i: int, j: int) -> Lanes:
-    """Eight rows of column j of a column-major design, scaled."""
-    n, values = problem.design.n_rows, problem.design.values
-    prefetch(values, j * n + i + 2 * n)
-    x = load_first(values, j * n + min(i, n - 1), n - i) - problem.table[MEAN, j]
-    return x * (load(roots, i) * problem.table[INVERSE_NORM, j])
+def quantised_size(problem: Problem, penalties: int) -> int:
+    """Room for the columns and then a bundle of dual points; 0 if a copy is not worth making."""
+    design = problem.design
+    n = design.n_rows
+    p = design.n_columns
+    possible = costs.QUANTISE_FEWEST_ROWS <= n <= costs.QUANTISE_MOST_ROWS
+    if not possible or design.layout == SPARSE or problem.forced & NEVER_QUANTISE:
+        return 0
+    suits = n <= p and n * p >= costs.QUANTISE_FEWEST_ENTRIES
+    # Folds and batches run side by side, and their copies together could outgrow X.
+    whole_path = penalties > LANES and problem.rows.size == n
+    affordable = whole_path or n * p <= costs.QUANTISE_SMALL_ENTRIES
+    if (suits and affordable) or problem.forced & ALWAYS_QUANTISE:
+        return _words(design) * (padded(p) + LANES) + 2 * LANES
+    return 0
 
 
 @jit("step")
-def _build(problem: Problem, roots: Floats, sketch: Floats) -> None:
-    """Row-major columns are interleaved eight at a time. `roots` is scratch space."""
-    design, q = problem.design, _words(problem.design)
-    fill(roots, 0.0)
+def should_quantise(problem: Problem, ws: WorkingSet, screen: Screen, job: Job) -> bool:
+    """Whether enough rounds seem to lie ahead to pay for the copy, and it keeps settling them."""
+    if screen.quantised.size == 0:
+        return False
+    if problem.forced & ALWAYS_QUANTISE:
+        return True
+    state = job.state[0]
+    pays = (
+        state.quantised_passes > 0
+        or state.leading != 0
+        or job.alphas.size - state.end > costs.QUANTISE_PENALTIES_AHEAD
+        or state.exact_passes >= costs.QUANTISE_AFTER_PASSES
+    )
+    earned = state.quantised_passes // costs.QUANTISED_PER_EXACT_PASS
+    works = state.exact_passes <= costs.QUANTISE_GRACE_PASSES + earned
+    mostly_outside = ws.features.size < costs.QUANTISE_WORKING_SHARE * problem.design.n_columns
+    return bool(pays and works and mostly_outside)
+
+
+@jit("inline")
+def _across(problem: Problem, row_scales: Floats, i: int, j: int) -> Lanes:
+    """Row i of eight columns of a row-major design, from column j on, centred and scaled."""
+    p = problem.design.n_columns
+    row = min(i, problem.design.n_rows - 1)  # a row past the end has a scale of zero
+    x = load_first(problem.design.values, row * p + j, p - j) - load(problem.table[MEAN], j)
+    return x * (row_scales[i] * load(problem.table[INVERSE_NORM], j))
+
+
+@jit("inline")
+def _down(problem: Problem, row_scales: Floats, i: int, j: int) -> Lanes:
+    """Eight rows of column j of a column-major design, from row i on, centred and scaled."""
+    n = problem.design.n_rows
+    values = problem.design.values
+    prefetch(values, (j + 2) * n + i)
+    x = load_first(values, j * n + min(i, n - 1), n - i) - problem.table[MEAN, j]
+    return x * (load(row_scales, i) * problem.table[INVERSE_NORM, j])
+
+
+@jit("step")
+def _quantise_columns(problem: Problem, row_scales: Floats, out: Floats) -> None:
+    """Row-major columns are interleaved eight at a time. `row_scales` is scratch space."""
+    design = problem.design
+    q = _words(design)
+    fill(row_scales, 0.0)
     for k in range(problem.rows.size):
-        roots[problem.rows[k]] = _SCALE * problem.root_weights[k]
+        row_scales[problem.rows[k]] = _SCALE * problem.root_weights[k]
     if design.layout == ROW_MAJOR:
         for w in range(q):
             for j in range(0, design.n_columns, LANES):
-                half = _across(problem, roots, w, j), _across(problem, roots, w + q, j)
-                rest = _across(problem, roots, w + 2 * q, j), _across(problem, roots, w + 3 * q, j)
-                store(sketch, j * q + LANES * w, pack(half + rest))
-        return
-    for j in range(design.n_columns):
-        for w in range(0, q, LANES):  # the next column overwrites what spills over
-            half = _down(problem, roots, w, j), _down(problem, roots, w + q, j)
-            rest = _down(problem, roots, w + 2 * q, j), _down(problem, roots, w + 3 * q, j)
-            store(sketch, j * q + w, pack(half + rest))
+                quarters = (
+                    _across(problem, row_scales, w, j),
+                    _across(problem, row_scales, w + q, j),
+                    _across(problem, row_scales, w + 2 * q, j),
+                    _across(problem, row_scales, w + 3 * q, j),
+                )
+                store(out, j * q + LANES * w, pack(quarters))
+    else:
+        for j in range(design.n_columns):
+            for w in range(0, q, LANES):  # the next column overwrites what spills over
+                quarters = (
+                    _down(problem, row_scales, w, j),
+                    _down(problem, row_scales, w + q, j),
+                    _down(problem, row_scales, w + 2 * q, j),
+                    _down(problem, row_scales, w + 3 * q, j),
+                )
+                store(out, j * q + w, pack(quarters))
 
 
 @jit("step")
-def _pack_duals(problem: Problem, duals: Floats, spread: Floats, packed: Floats) -> Lanes:
-    """Return the duals' lengths. `spread` is scratch space for a bundle over the rows of X."""
-    q, squares = _words(problem.design), splat(0.0)
+def _quantise_duals(problem: Problem, duals: Floats, scaled: Floats, out: Floats) -> Lanes:
+    """Return the dual points' lengths. `scaled` is scratch space for a bundle over X's rows."""
+    squares = splat(0.0)
     for k in range(problem.rows.size):
-        squares += load(duals, LANES * k) * load(duals, LANES * k)
-    scales = where_positive(squares - 1e-290, _SCALE / math.sqrt(squares), splat(0.0))
-    fill(spread, 0.0)
+        dual = load(duals, LANES * k)
+        squares += dual * dual
+    lengths = math.sqrt(squares)
+    scales = where_positive(squares - _SMALLEST_SQUARE, _SCALE / lengths, splat(0.0))
+    fill(scaled, 0.0)
     for k in range(problem.rows.size):
-        store(spread, LANES * problem.rows[k], scales * load(duals, LANES * k))
-    for w in range(0, LANES * q, LANES):
-        half = load(spread, w), load(spread, w + LANES * q)
-        rest = load(spread, w + 2 * LANES * q), load(spread, w + 3 * LANES * q)
-        store(packed, w, pack(half + rest))
-    return math.sqrt(squares)
+        store(scaled, LANES * problem.rows[k], scales * load(duals, LANES * k))
+    quarter = LANES * _words(problem.design)
+    for w in range(0, quarter, LANES):
+        quarters = (
+            load(scaled, w),
+            load(scaled, w + quarter),
+            load(scaled, w + 2 * quarter),
+            load(scaled, w + 3 * quarter),
+        )
+        store(out, w, pack(quarters))
+    return lengths
 
 
 @jit("inline")
 def _eight_products(
-    sketch: Floats, first: int, apart: int, step: int, packed: Floats, out: Floats
+    words: Floats, first: int, column_step: int, word_step: int, duals: Floats, out: Floats
 ) -> None:
+    """Multiply the eight columns that start at word `first` by the quantised bundle `duals`."""
     a = b = c = d = e = f = g = h = splat(0.0)
-    for w in range(packed.size // LANES):
-        at, dual = first + w * step, load(packed, LANES * w)
-        prefetch(sketch, first + LANES * w + 1024)
-        a = add_packed_products(a, broadcast(sketch, at), dual)
-        b = add_packed_products(b, broadcast(sketch, at + apart), dual)
-        c = add_packed_products(c, broadcast(sketch, at + 2 * apart), dual)
-        d = add_packed_products(d, broadcast(sketch, at + 3 * apart), dual)
-        e = add_packed_products(e, broadcast(sketch, at + 4 * apart), dual)
-        f = add_packed_products(f, broadcast(sketch, at + 5 * apart), dual)
-        g = add_packed_products(g, broadcast(sketch, at + 6 * apart), dual)
-        h = add_packed_products(h, broadcast(sketch, at + 7 * apart), dual)
+    for w in range(duals.size // LANES):
+        at = first + w * word_step
+        dual = load(duals, LANES * w)
+        prefetch(words, first + LANES * w + _PREFETCH_WORDS)
+        a = add_packed_products(a, broadcast(words, at), dual)
+        b = add_packed_products(b, broadcast(words, at + column_step), dual)
+        c = add_packed_products(c, broadcast(words, at + 2 * column_step), dual)
+        d = add_packed_products(d, broadcast(words, at + 3 * column_step), dual)
+        e = add_packed_products(e, broadcast(words, at + 4 * column_step), dual)
+        f = add_packed_products(f, broadcast(words, at + 5 * column_step), dual)
+        g = add_packed_products(g, broadcast(words, at + 6 * column_step), dual)
+        h = add_packed_products(h, broadcast(words, at + 7 * column_step), dual)
     sums = a, b, c, d, e, f, g, h
     for k in range(LANES):
         store(out, LANES * k, unpack_sums(sums[k]))
@@ -131,61 +192,43 @@ def _eight_products(
 
 @jit("deferred")
 def correlate_sketch(
-    problem: Problem, screen: Screen, duals: Floats, alphas: Floats, spread: Floats, built: bool
+    problem: Problem, screen: Screen, duals: Floats, alphas: Floats, scratch: Floats, built: bool
 ) -> bool:
     """Fill the screen's products roughly, and say if that settles every lane.
 
     A lane is settled if no outside column can pass its threshold, or if one surely does. The
     products of those that might are rounded away from zero, so a certificate can rely on them.
+    The copy is made now, unless it is already `built`.
     """
-    design, sketch, products, q = (
-        problem.design,
-        screen.sketch,
-        screen.products,
-        _words(problem.design),
-    )
+    design = problem.design
+    q = _words(design)
     if not built:
-        _build(problem, spread, sketch)
-    packed = sketch[q * padded(design.n_columns) + LANES :][: LANES * q]
-    lengths, slack = (
-        _pack_duals(problem, duals, spread, packed),
-        0.5 * math.sqrt(problem.rows.size) / _SCALE,
-    )
-    errors, units = 1.01 * slack * (2.0 + slack) * lengths + 1e-144, lengths * (1.0 / _SCALE**2)
-    apart, step = (1, LANES) if design.layout == ROW_MAJOR else (q, 1)
-    inverse_norms, l1, penalties = problem.table[INVERSE_NORM], problem.table[L1], load(alphas, 0)
-    worst = splat(-math.inf)
+        _quantise_columns(problem, scratch, screen.quantised)
+    quantised_duals = screen.quantised[q * padded(design.n_columns) + LANES :][: LANES * q]
+    lengths = _quantise_duals(problem, duals, scratch, quantised_duals)
+    units = lengths * (1.0 / _SCALE**2)
+    # Rounding moves each entry by at most ½, and so each vector by at most this share of itself.
+    slack = 0.5 * math.sqrt(problem.rows.size) / _SCALE
+    errors = _MARGIN * slack * (2.0 + slack) * lengths + _SMALLEST_ERROR
+    # A negative gradient matters only if coefficients may be negative.
+    errors_below_zero = errors if problem.positive else 0.0 - errors
+
+    column_step = 1 if design.layout == ROW_MAJOR else q
+    word_step = LANES if design.layout == ROW_MAJOR else 1
+    inverse_norms = problem.table[INVERSE_NORM]
+    l1 = problem.table[L1]
+    penalties = load(alphas, 0)
+    worst = splat(-math.inf)  # the most by which an outside column might pass its threshold
     for first in range(0, design.n_columns, LANES):
-        _eight_products(sketch, first * q, apart, step, packed, products[LANES * first :])
+        out = screen.products[LANES * first :]
+        _eight_products(screen.quantised, first * q, column_step, word_step, quantised_duals, out)
         for j in range(first, min(first + LANES, design.n_columns)):
-            gradient = units * load(products, LANES * j)
-            excess = pull(gradient, problem.positive) + errors - penalties * l1[j]
+            gradient = units * load(screen.products, LANES * j)
+            excess = slope_from_zero(gradient, problem.positive) + errors - penalties * l1[j]
             if any_above(excess, splat(0.0)) and screen.slots[j] < 0:
                 worst = max(worst, excess)
-                outward = where_positive(
-                    gradient, errors, errors if problem.positive else 0.0 - errors
-                )
+                outward = where_positive(gradient, errors, errors_below_zero)
                 gradient += where_positive(excess, outward, splat(0.0))
-            store(products, LANES * j, gradient * (1.0 / (inverse_norms[j] + 1e-300)))
+            store(screen.products, LANES * j, gradient * (1.0 / (inverse_norms[j] + 1e-300)))
+    # A lane is undecided if its worst excess lies between zero and twice the error.
     return not any_above(min(worst, 2.0 * errors - worst), splat(0.0))
-
-
-@jit("step")
-def try_sketch(problem: Problem, ws: WorkingSet, screen: Screen, job: Job) -> bool:
-    """Check the round on the sketch, if enough rounds seem to lie ahead and it keeps working."""
-    state = job.state[0]
-    long_way = state.leading or job.alphas.size - state.end > 2 * LANES
-    worthwhile = state.sketches > 0 or long_way or state.passes >= 2
-    if (
-        worthwhile
-        and screen.sketch.size
-        and state.passes <= 4 + state.sketches // 2
-        and 2 * ws.features.size < problem.design.n_columns
-    ):
-        state.sketches += 1
-        if correlate_sketch(
-            problem, screen, job.lanes.duals, job.lanes.alphas, ws.row_bundle, state.sketches > 1
-        ):
-            return True
-    state.passes += 1
-    return False

@@ -1,4 +1,4 @@
-"""The engine's output."""
+"""The engine's output: the coefficients at each penalty, and a report on each."""
 
 from typing import NamedTuple
 
@@ -7,11 +7,11 @@ import numpy as np
 from fastsolve.arrays import Floats, Ints
 from fastsolve.jit.kernel import jit
 from fastsolve.linalg.vectors import zeros
-from fastsolve.solvers.regression.engine import problem as data
-from fastsolve.solvers.regression.engine.problem import Problem
+from fastsolve.solvers.regression.engine.problem import INVERSE_NORM, MEAN, Problem
 from fastsolve.solvers.regression.engine.working_set import WorkingSet
 
 # Columns of `Solutions.report`. The last four count what was done for that penalty alone.
+# A pass over X that checks several penalties is counted for the first, so that the passes add up.
 INTERCEPT, OBJECTIVE, GAP, N_ITER, CONVERGED, PASSES, SWEEPS, FACTOR_UPDATES, METHODS = range(9)
 REPORT_COLUMNS = 9
 
@@ -32,20 +32,20 @@ METHOD_NAMES = {
 class Solutions(NamedTuple):
     """Coefficients in compressed rows, and a row of figures for each."""
 
-    starts: Ints
+    starts: Ints  # of each solution's nonzeros, and then the end of the last
     features: Ints
-    values: Floats
+    values: Floats  # in the data's units
     report: Floats
 
 
 @jit("allocating")
 def no_solutions(count: int) -> Solutions:
+    """A blank report on `count` solutions, with no room yet for their coefficients."""
     starts = np.empty(count + 1, np.int64)
     starts[0] = 0
     size = REPORT_COLUMNS * count
-    return Solutions(
-        starts, np.empty(0, np.int64), zeros(0), zeros(size)[:size].reshape((count, REPORT_COLUMNS))
-    )
+    report = zeros(size)[:size].reshape((count, REPORT_COLUMNS))
+    return Solutions(starts=starts, features=np.empty(0, np.int64), values=zeros(0), report=report)
 
 
 @jit("allocating")
@@ -57,23 +57,33 @@ def with_room(out: Solutions, row: int, extra: int) -> Solutions:
     values = np.empty(2 * used + extra)
     features = np.empty(values.size, np.int64)
     for e in range(used):
-        features[e], values[e] = out.features[e], out.values[e]
-    return Solutions(out.starts, features, values, out.report)
+        features[e] = out.features[e]
+        values[e] = out.values[e]
+    return Solutions(starts=out.starts, features=features, values=values, report=out.report)
+
+
+@jit("inline")
+def note_methods(report: Floats, row: int, methods: int) -> None:
+    """Add these flags to the row's METHODS."""
+    report[row, METHODS] = int(report[row, METHODS]) | methods
 
 
 @jit("step")
 def record(
     problem: Problem, ws: WorkingSet, coef: Floats, intercept: float, out: Solutions, row: int
 ) -> None:
-    """`intercept` is that of the centred columns."""
+    """Write a solution in the data's units. `intercept` is that of the centred columns."""
     end = out.starts[row]
-    for slot in ws.by_feature[: ws.features.size]:
+    for slot in ws.by_feature:
         if coef[slot] != 0.0:
-            j = out.features[end] = ws.features[slot]
-            out.values[end] = coef[slot] * problem.table[data.INVERSE_NORM, j]
-            intercept -= out.values[end] * problem.table[data.MEAN, j]
+            j = ws.features[slot]
+            value = coef[slot] * problem.table[INVERSE_NORM, j]
+            intercept -= value * problem.table[MEAN, j]
+            out.features[end] = j
+            out.values[end] = value
             end += 1
-    out.starts[row + 1], out.report[row, INTERCEPT] = end, intercept
+    out.starts[row + 1] = end
+    out.report[row, INTERCEPT] = intercept
 
 
 @jit("step")

@@ -42,7 +42,7 @@ class WorkingSet(NamedTuple):
     residual: Floats  # target − Aβ
     earlier_residual: Floats
 
-    # A function may use these as it likes, and must expect the same of any that it gives `ws` to.
+    # These mean nothing between calls. A function that fills one names it to those that read it.
     scratch: Floats  # three vectors over the slots
     scratch_slots: Ints
     scratch_vector: Floats  # over the rows
@@ -110,8 +110,9 @@ def combine_nonzeros(columns: Columns, ws: WorkingSet, coef: Floats, out: Floats
     amounts = ws.scratch[0]
     count = 0
     for slot in range(ws.features.size):
-        slots[count] = slot
-        amounts[count] = coef[slot]
+        # Every slot is written and only a nonzero is kept, which leaves no branch to mispredict.
+        slots[np.uint64(count)] = slot
+        amounts[np.uint64(count)] = coef[slot]
         count += coef[slot] != 0.0
     return combine(columns, slots[:count], amounts, out)
 
