@@ -1,4 +1,4 @@
-"""The graphical lasso, singular value thresholding and LDA trials, for compiled callers."""
+"""Singular value thresholding and LDA trials, for compiled callers."""
 
 import math
 from typing import Any, NamedTuple
@@ -6,25 +6,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastsolve.arrays import Floats
-from fastsolve.compiled.inputs import budget, finite, floats, level, read_only
+
+# Users' cached functions look for these two here, where they were first defined.
+from fastsolve.compiled.graphical import GraphSolution, graphical_lasso  # noqa: F401
+from fastsolve.compiled.inputs import budget, finite, floats, level
 from fastsolve.compiled.proximal import l1
 from fastsolve.jit.kernel import jit
 from fastsolve.linalg.rounding import LARGEST_VALUE, SMALLEST_SPREAD
 from fastsolve.linalg.vectors import blend, inner
 from fastsolve.montecarlo import lda_kernel as lda
-from fastsolve.solvers.graphical import solve
-from fastsolve.solvers.graphical.component import workspace_size
-from fastsolve.solvers.graphical.structure import Data, asymmetry, connected_components
 from fastsolve.solvers.proximal.prox import shrink_spectrum
-
-
-class GraphSolution(NamedTuple):
-    precision: Floats
-    covariance: Floats
-    objective: float
-    gap: float
-    n_iter: int
-    converged: bool
 
 
 class Completion(NamedTuple):
@@ -33,63 +24,6 @@ class Completion(NamedTuple):
     gap: float
     n_iter: int
     converged: bool
-
-
-@jit("entry")
-def graphical_lasso(
-    S: Any, alpha: float, tol: float = 1e-6, max_iter: int = 10_000
-) -> GraphSolution:
-    """`fastsolve.graphical_lasso` with one penalty, above 0."""
-    p, columns = S.shape
-    if p == 0 or p != columns or not level(alpha) > 0.0:
-        raise ValueError("S must be square and not empty, and alpha above 0")
-    values, deviations, inverse = finite(S), np.empty(p), np.empty(p)
-    for j in range(p):
-        if not 1e-250 < values[j * p + j] < 1e250:
-            raise ValueError("S must have positive variances")
-        deviations[j] = math.sqrt(values[j * p + j])
-        inverse[j] = 1.0 / deviations[j]
-    if asymmetry(read_only(values), inverse) > 1e-5:
-        raise ValueError("S must be symmetric")
-    blend(0.5, values, 0.5, floats(S.T), values)
-    nothing = read_only(values[:0])
-    data, out = (
-        Data(read_only(values), nothing, level(alpha), deviations),
-        (np.zeros((p, p)), np.zeros((p, p))),
-    )
-    order, starts = connected_components(data)
-    bounds, report, largest = (
-        np.empty((starts.size - 1, 2), np.int64),
-        np.zeros((starts.size - 1, 5)),
-        0,
-    )
-    for k in range(len(bounds)):
-        bounds[k, 0], bounds[k, 1], largest = (
-            starts[k],
-            starts[k + 1],
-            max(largest, starts[k + 1] - starts[k]),
-        )
-    workspace, stop = np.empty(workspace_size(largest)), np.zeros(1, np.int64)
-    solve.solve_components(
-        data,
-        order,
-        bounds,
-        (nothing, nothing),
-        level(tol),
-        budget(max_iter),
-        True,
-        workspace,
-        out,
-        report,
-        stop,
-    )
-    objective = gap = sweeps = worst = 0.0
-    for row in report:
-        objective, gap = objective + row[solve.LINEAR] - row[solve.LOG_DET], gap + row[solve.GAP]
-        sweeps, worst = max(sweeps, row[solve.N_ITER]), max(worst, row[solve.STATUS])
-    if worst == solve.NO_SOLUTION:
-        raise ValueError("S is indefinite, and no positive definite matrix lies within alpha of it")
-    return GraphSolution(out[1], out[0], objective, gap, int(sweeps), worst == solve.CONVERGED)
 
 
 @jit("entry")

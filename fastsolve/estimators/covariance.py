@@ -1,4 +1,4 @@
-"""The graphical lasso."""
+"""The graphical lasso as scikit-learn estimators."""
 
 import numbers
 from typing import Any, Self
@@ -20,12 +20,16 @@ from fastsolve.solvers.graphical.api import graphical_lasso
 from fastsolve.solvers.graphical.cross_validation import graphical_lasso_cv
 
 _GRID_RANGE = 0.01  # a grid's last penalty as a share of its first, as in scikit-learn
+_SAME_PENALTY = 1e-9  # Penalties this close, relatively, differ only by rounding.
 
 
 class _Graphical(EmpiricalCovariance):
+    """What the two estimators share."""
+
     store_precision = True
 
-    def _rows(self, X: Any, centred: bool) -> Any:
+    def _check_and_locate(self, X: Any, *, centred: bool) -> Floats:
+        """Return X as a checked array, and set `location_`."""
         X = validated(self, X, dtype=np.float64, ensure_min_features=2, ensure_min_samples=2)
         self.location_ = np.zeros(X.shape[1]) if centred else X.mean(axis=0)
         return X
@@ -40,11 +44,14 @@ class _Graphical(EmpiricalCovariance):
         numbers_of(X, "X")
         return super().mahalanobis(tables.without_index(X))
 
-    def _adopt(self, graph: Graph) -> Self:
-        self.covariance_, self.precision_ = graph.covariance.copy(), graph.precision.copy()
-        # scikit-learn's cost counts the Gaussian's constant, twice.
+    def _store(self, graph: Graph) -> Self:
+        """Set the fitted attributes."""
+        self.covariance_ = graph.covariance.copy()
+        self.precision_ = graph.precision.copy()
+        self.n_iter_ = max(graph.n_iter, 1)
+        # scikit-learn's cost counts the Gaussian's constant twice.
         cost = graph.objective + 2 * len(graph.precision) * np.log(2 * np.pi)
-        self.n_iter_, self.costs_ = max(graph.n_iter, 1), [(cost, graph.gap)]
+        self.costs_ = [(cost, graph.gap)]
         return self
 
 
@@ -68,21 +75,25 @@ class GraphicalLasso(_Graphical):
 
     @warns_once
     def fit(self, X: Any, y: Any = None) -> Self:
-        given = self.covariance is not None and checks.choice(
-            self.covariance, "covariance", ("precomputed",)
-        )
-        S = self._rows(X, bool(given or self.assume_centered))
-        if given and S.shape[0] == S.shape[1]:
-            S = tables.by_variable(X, S, "X", None, "X")
-        elif not given:
-            centred = S - self.location_
-            centred[:, (S[0] == S).all(axis=0) & (not self.assume_centered)] = (
-                0.0  # not the mean's rounding error
-            )
-            S = centred.T @ centred / len(S)
-        return self._adopt(
-            graphical_lasso(S, self.alpha, tol=self.tol / len(S), max_iter=self.max_iter)
-        )
+        if self.covariance is None:
+            S = self._sample_covariance(X)
+        else:
+            checks.choice(self.covariance, "covariance", ("precomputed",))
+            S = self._check_and_locate(X, centred=True)
+            if S.shape[0] == S.shape[1]:  # The solver refuses any other shape.
+                S = tables.by_variable(X, S, "X", None, "X")
+        # scikit-learn's tolerance bounds the whole gap, while the solver's is per variable.
+        graph = graphical_lasso(S, self.alpha, tol=self.tol / len(S), max_iter=self.max_iter)
+        return self._store(graph)
+
+    def _sample_covariance(self, X: Any) -> Floats:
+        rows = self._check_and_locate(X, centred=self.assume_centered)
+        centred = rows - self.location_
+        if not self.assume_centered:
+            # A constant column would otherwise keep the rounding error of its mean.
+            is_constant = (rows == rows[0]).all(axis=0)
+            centred[:, is_constant] = 0.0
+        return centred.T @ centred / len(rows)
 
 
 class GraphicalLassoCV(CrossValidated, _Graphical):
@@ -107,26 +118,17 @@ class GraphicalLassoCV(CrossValidated, _Graphical):
 
     @warns_once
     def fit(self, X: Any, y: Any = None, groups: Any = None, **params: Any) -> Self:
-        X = self._rows(X, self.assume_centered)
+        X = self._check_and_locate(X, centred=self.assume_centered)
         folds = self._folds(X, y, groups, params)
-        if self.assume_centered:  # with their mirror images, the rows have mean zero
+        if self.assume_centered:
+            # The solver always centres, but with their mirror images the rows have mean zero.
             folds = [[np.r_[rows, rows + len(X)] for rows in fold] for fold in folds]
             X = np.vstack([X, -X])
         searches = self._search(X, folds)
         chosen = min(searches, key=lambda search: search.scores.min())
         self.alpha_ = chosen.alpha
-
-        # As in scikit-learn, the results end with alpha = 0, which is reported but never chosen.
-        alphas, scores = _merged(searches)
-        with one_blas_thread():
-            unpenalised = [_unpenalised_score(X[train], X[test]) for train, test in folds]
-        scores = np.column_stack([scores, unpenalised])
-        self.cv_results_ = {"alphas": np.append(alphas, 0.0)}
-        self.cv_results_ |= {f"split{k}_test_score": row for k, row in enumerate(scores)}
-        self.cv_results_["mean_test_score"] = scores.mean(axis=0)
-        with np.errstate(invalid="ignore"):  # scores of −inf have no spread
-            self.cv_results_["std_test_score"] = scores.std(axis=0)
-        return self._adopt(chosen.best)
+        self.cv_results_ = _cv_results(searches, X, folds)
+        return self._store(chosen.best)
 
     def _search(self, X: Floats, folds: list[Any]) -> list[Selection[Graph]]:
         """Score a list of penalties, or ever finer grids about the best penalty so far."""
@@ -143,13 +145,7 @@ class GraphicalLassoCV(CrossValidated, _Graphical):
         refinements = checks.integer(self.n_refinements, "n_refinements")
         searches = [graphical_lasso_cv(X, self.alphas, **options)]
         while len(searches) < refinements:
-            alphas, scores = _merged(searches)
-            best = alphas[np.argmax(scores.mean(axis=0))]
-            # A grid of odd size repeats the best penalty, up to rounding; that is no neighbour.
-            others = alphas[~np.isclose(alphas, best, rtol=1e-9, atol=0)]
-            high = min(others[others > best], default=best)
-            low = max(others[others < best], default=_GRID_RANGE * best)
-            grid = np.geomspace(high, low, int(self.alphas) + 2)[1:-1]
+            grid = _finer_grid(searches, int(self.alphas))
             searches.append(graphical_lasso_cv(X, grid, **options))
         return searches
 
@@ -160,6 +156,32 @@ def _merged(searches: list[Selection[Graph]]) -> tuple[Floats, Floats]:
     losses = np.hstack([search.fold_scores for search in searches])
     order = np.argsort(-alphas, kind="stable")
     return alphas[order], -losses[:, order]
+
+
+def _finer_grid(searches: list[Selection[Graph]], count: int) -> Floats:
+    """`count` penalties strictly between the neighbours of the best one so far."""
+    alphas, scores = _merged(searches)
+    best = alphas[np.argmax(scores.mean(axis=0))]
+    # A grid of odd size repeats the best penalty, which does not count as a neighbour.
+    others = alphas[~np.isclose(alphas, best, rtol=_SAME_PENALTY, atol=0)]
+    high = min(others[others > best], default=best)
+    low = max(others[others < best], default=_GRID_RANGE * best)
+    return np.geomspace(high, low, count + 2)[1:-1]
+
+
+def _cv_results(searches: list[Selection[Graph]], X: Floats, folds: list[Any]) -> dict[str, Floats]:
+    """As in scikit-learn, the results end with alpha = 0, which is reported but never chosen."""
+    alphas, scores = _merged(searches)
+    with one_blas_thread():
+        unpenalised = [_unpenalised_score(X[train], X[test]) for train, test in folds]
+    scores = np.column_stack([scores, unpenalised])
+    results = {"alphas": np.append(alphas, 0.0)}
+    for k, fold_scores in enumerate(scores):
+        results[f"split{k}_test_score"] = fold_scores
+    results["mean_test_score"] = scores.mean(axis=0)
+    with np.errstate(invalid="ignore"):  # Scores of −inf have no spread.
+        results["std_test_score"] = scores.std(axis=0)
+    return results
 
 
 def _unpenalised_score(train: Floats, test: Floats) -> float:

@@ -1,4 +1,10 @@
-"""Fisher's linear discriminant, trained on data."""
+"""Linear discriminant analysis, trained on data (Fisher, 1936).
+
+With class means μₖ, priors πₖ and a common covariance Σ, a row x goes to the class with the highest
+score ln πₖ + (x − μₖ/2)ᵀΣ⁻¹μₖ. Here x and the means are measured from the mean of the means, so
+that large means do not cancel. A class's `offset` is its mean so measured, and a rule is a way of
+finding Σ⁻¹ times each offset.
+"""
 
 from typing import Any, NamedTuple
 
@@ -9,7 +15,7 @@ from fastsolve.arrays import Floats, Ints
 from fastsolve.inputs import checks
 from fastsolve.inputs.tables import Names
 from fastsolve.linalg.gram import ROUNDING, gram_root
-from fastsolve.solvers.graphical.covariance import check_symmetric
+from fastsolve.solvers.graphical.inputs import check_symmetric
 from fastsolve.theory import universal_threshold
 
 # Along a direction with no variance within the classes, they are infinitely many standard
@@ -18,43 +24,71 @@ from fastsolve.theory import universal_threshold
 _CERTAIN_DISTANCE = 1e3
 
 
+class Discriminant(NamedTuple):
+    """Each field has a row for each class, whose score is ``x @ coef + intercept``."""
+
+    means: Floats
+    priors: Floats
+    coef: Floats
+    intercept: Floats
+
+
 class _Classes(NamedTuple):
-    """The training rows, as their classes' means and what those leave."""
+    """The training rows, split into their classes' means and the residuals from those."""
 
     means: Floats
     residuals: Floats
     variances: Floats  # of each column, within the classes
-    freedom: int
+    degrees_of_freedom: int
+
+
+class _Factor(NamedTuple):
+    """A pivoted Cholesky factor of a covariance that may be singular."""
+
+    root: Floats  # lower triangular, of the independent variables
+    independent: Ints
+    dependent: Ints  # the variables that the independent ones determine
+
+
+def _rounding_of(means: Floats) -> Floats:
+    """For each column, a difference small enough to be the rounding error of its class means."""
+    return np.asarray(ROUNDING * np.abs(means).max(axis=0))
 
 
 def _summarise(X: Floats, codes: Ints, counts: Ints) -> _Classes:
     n = len(X)
     # Measured from one of its own rows, a class that is constant has residuals of exactly zero.
-    origins = X[np.unique(codes, return_index=True)[1]]
+    _, first_rows = np.unique(codes, return_index=True)
+    origins = X[first_rows]
     residuals = X - origins[codes]
-    shifts = sparse.csc_array((1 / counts[codes], codes, np.arange(n + 1))) @ residuals
+    averaging = sparse.csc_array((1 / counts[codes], codes, np.arange(n + 1)))
+    shifts = averaging @ residuals
     residuals -= shifts[codes]
     means = origins + shifts
-    freedom = n - counts.size
-    variances = np.einsum("ij,ij->j", residuals, residuals) / max(freedom, 1)
-    only_rounding = np.sqrt(variances) <= ROUNDING * np.abs(means).max(axis=0)
+
+    degrees_of_freedom = n - counts.size
+    variances = np.einsum("ij,ij->j", residuals, residuals) / max(degrees_of_freedom, 1)
+    only_rounding = np.sqrt(variances) <= _rounding_of(means)
     residuals[:, only_rounding] = 0.0
     variances[only_rounding] = 0.0
-    return _Classes(means, residuals, variances, freedom)
+    return _Classes(
+        means=means, residuals=residuals, variances=variances, degrees_of_freedom=degrees_of_freedom
+    )
 
 
-def _factor(covariance: Floats) -> tuple[Floats, Ints, Ints]:
-    """The Cholesky rows of all variables, the independent ones, and those that these determine."""
+def _factor(covariance: Floats) -> _Factor:
     root, order, _ = gram_root(covariance.copy())
     rank = root.shape[1] if root.any() else 0
-    return root[:, :rank], order[:rank], order[rank:]
+    independent = order[:rank]
+    return _Factor(root=root[independent, :rank], independent=independent, dependent=order[rank:])
 
 
-def _solve(root: Floats, independent: Ints, right: Floats) -> Floats:
+def _solve(factor: _Factor, right: Floats) -> Floats:
     """covariance⁻¹·right on the independent variables, and zero on the others."""
     solved = np.zeros(right.shape)
-    factor = root[independent], True
-    solved[independent] = linalg.cho_solve(factor, right[independent], check_finite=False)
+    solved[factor.independent] = linalg.cho_solve(
+        (factor.root, True), right[factor.independent], check_finite=False
+    )
     return solved
 
 
@@ -69,21 +103,21 @@ def _separating_precisions(centres: Floats, noise: Floats) -> Floats:
 
 
 def _diagonal_rule(classes: _Classes, variances: Floats, offsets: Floats) -> Floats:
-    noise = ROUNDING * np.abs(classes.means).max(axis=0)
-    precisions = _separating_precisions(classes.means, noise)
+    precisions = _separating_precisions(classes.means, _rounding_of(classes.means))
     np.divide(1.0, variances, out=precisions, where=variances > 0)
     return offsets * precisions
 
 
 def _pooled_rule(classes: _Classes, covariance: Floats, offsets: Floats) -> Floats:
-    root, independent, dependent = _factor(covariance)
-    coef = _solve(root, independent, offsets.T).T
+    factor = _factor(covariance)
+    coef = _solve(factor, offsets.T).T
+    dependent = factor.dependent
     if not dependent.size:
         return coef
     # A dependent variable less its regression on the others has no variance within the classes.
-    directions = -_solve(root, independent, covariance[:, dependent])
+    directions = -_solve(factor, covariance[:, dependent])
     directions[dependent, np.arange(dependent.size)] = 1.0
-    rounding = ROUNDING * np.abs(classes.means).max(axis=0) @ np.abs(directions)
+    rounding = _rounding_of(classes.means) @ np.abs(directions)
     spread = np.ptp(classes.residuals @ directions, axis=0)
     precisions = _separating_precisions(classes.means @ directions, rounding + spread)
     return np.asarray(coef + (offsets @ directions * precisions) @ directions.T)
@@ -94,32 +128,50 @@ def _estimated_rule(classes: _Classes, kind: str, shrinkage: float, offsets: Flo
     residuals = classes.residuals
     n, d = residuals.shape
     ridge = shrinkage * classes.variances.mean()
-    if kind == "pooled" and d > classes.freedom and not shrinkage:
+    if kind == "pooled" and d > classes.degrees_of_freedom and not shrinkage:
         raise ValueError(
             f"the pooled covariance has no inverse when the features ({d}) outnumber the rows less "
-            f'the classes ({classes.freedom}); set shrinkage above 0, or use covariance="diagonal"'
+            f"the classes ({classes.degrees_of_freedom}); set shrinkage above 0, or use "
+            'covariance="diagonal"'
         )
     if kind == "diagonal" or not classes.variances.any():
         return _diagonal_rule(classes, (1 - shrinkage) * classes.variances + ridge, offsets)
-    weight = (1 - shrinkage) / classes.freedom
+    weight = (1 - shrinkage) / classes.degrees_of_freedom
     if d <= n or not ridge:
         covariance = weight * (residuals.T @ residuals) + ridge * np.eye(d)
         return _pooled_rule(classes, covariance, offsets)
-    # Woodbury's identity, which needs only an n × n system.
-    root, independent, _ = _factor(weight * (residuals @ residuals.T) + ridge * np.eye(n))
-    inner = _solve(root, independent, residuals @ offsets.T)
-    return np.asarray(offsets - weight * inner.T @ residuals) / ridge
+    # With more features than rows, Woodbury's identity needs only an n × n system.
+    factor = _factor(weight * (residuals @ residuals.T) + ridge * np.eye(n))
+    row_weights = _solve(factor, residuals @ offsets.T)
+    return np.asarray(offsets - weight * row_weights.T @ residuals) / ridge
 
 
 def _thresholded(means: Floats, threshold: Any, variances: Floats, counts: Ints) -> Floats:
+    """Zero the means up to `threshold`, or for "auto" up to the universal threshold."""
     if threshold is None:
         return means
     if not isinstance(threshold, str):
         return np.where(np.abs(means) <= checks.number(threshold, "threshold"), 0.0, means)
     if threshold != "auto":
         raise ValueError(f'threshold must be None, a number or "auto", not {threshold!r}')
-    deviations = [universal_threshold(means.shape[1], int(count)) for count in counts]
-    return np.where(np.abs(means) <= np.outer(deviations, np.sqrt(variances)), 0.0, means)
+    by_class = [universal_threshold(means.shape[1], int(count)) for count in counts]
+    return np.where(np.abs(means) <= np.outer(by_class, np.sqrt(variances)), 0.0, means)
+
+
+def _check_priors(priors: Any, counts: Ints) -> Floats:
+    """Priors that sum to 1; by default, the classes' shares of the rows."""
+    weights = counts if priors is None else checks.vector(priors, "priors", counts.size, "class")
+    if not (np.isfinite(weights) & (weights > 0)).all():
+        raise ValueError("priors must be positive and finite")
+    return weights / weights.sum()
+
+
+def _check_matrix(covariance: Any, d: int, names: Names) -> Floats:
+    matrix = check_symmetric(covariance, "covariance", names, owner="X")
+    _, indefinite = linalg.lapack.dpotrf(matrix)
+    if len(matrix) != d or indefinite:
+        raise ValueError(f"covariance must be positive definite, with shape {(d, d)}")
+    return matrix
 
 
 def discriminant(
@@ -130,40 +182,32 @@ def discriminant(
     threshold: Any,
     priors: Any,
     names: Names = None,
-) -> tuple[Floats, Floats, Floats, Floats]:
-    """Each class's mean, prior, and the coefficients and intercept of its score.
-
-    `names` are the column labels of X.
-    """
+) -> Discriminant:
+    """Train on the rows of X, whose classes are `codes` from 0 and whose columns have `names`."""
     d = X.shape[1]
     counts = np.bincount(codes)
     shrinkage = checks.number(shrinkage, "shrinkage", high=1.0)
-    shares = counts if priors is None else checks.vector(priors, "priors", counts.size, "class")
-    if not (np.isfinite(shares) & (shares > 0)).all():
-        raise ValueError("priors must be positive and finite")
+    priors = _check_priors(priors, counts)
     classes = _summarise(X, codes, counts)
 
-    if not isinstance(covariance, str):
-        kind = "matrix"
-        covariance = check_symmetric(covariance, "covariance", names, "X")
-        if len(covariance) != d or linalg.lapack.dpotrf(covariance)[1]:
-            raise ValueError(f"covariance must be positive definite, with shape {(d, d)}")
-        variances = covariance.diagonal()
-    else:
+    if isinstance(covariance, str):
         kind = checks.choice(covariance, "covariance", ("pooled", "diagonal", "known"))
-        if kind != "known" and classes.freedom < 1:
+        if kind != "known" and classes.degrees_of_freedom < 1:
             raise ValueError("estimating a covariance needs more samples than classes")
         variances = np.ones(d) if kind == "known" else classes.variances
+    else:
+        kind = "matrix"
+        covariance = _check_matrix(covariance, d, names)
+        variances = covariance.diagonal()
 
     means = _thresholded(classes.means, threshold, variances, counts)
-    centre = means.mean(axis=0)  # scores are taken about it, so that large means do not cancel
+    centre = means.mean(axis=0)
     offsets = means - centre
-    if kind == "known":
+    if kind == "known":  # The covariance is the identity.
         coef = offsets
     elif kind == "matrix":
-        root, independent, _ = _factor(covariance)
-        coef = _solve(root, independent, offsets.T).T
+        coef = _solve(_factor(covariance), offsets.T).T
     else:
         coef = _estimated_rule(classes, kind, shrinkage, offsets)
-    shares = shares / shares.sum()
-    return means, shares, coef, np.log(shares) - np.einsum("kj,kj->k", coef, centre + offsets / 2)
+    intercept = np.log(priors) - np.einsum("kj,kj->k", coef, centre + offsets / 2)
+    return Discriminant(means=means, priors=priors, coef=coef, intercept=intercept)

@@ -53,8 +53,9 @@ class Graph(Result):
     @property
     def partial_correlations(self) -> Floats:
         """The correlation of each pair given the rest, with ones on the diagonal."""
-        scale = self.precision.diagonal() ** -0.5
-        correlations = 0.0 - self.precision * np.outer(scale, scale)
+        scales = self.precision.diagonal() ** -0.5
+        # Subtracting from zero, unlike negating, leaves no −0 off the graph.
+        correlations = 0.0 - self.precision * np.outer(scales, scales)
         np.fill_diagonal(correlations, 1.0)
         return correlations
 
@@ -62,16 +63,22 @@ class Graph(Result):
     def edges(self) -> tuple[Edge, ...]:
         """Each linked pair once, the strongest first."""
         rows, columns = np.nonzero(self.precision)
-        rows, columns = rows[rows < columns], columns[rows < columns]
-        scale, names = self.precision.diagonal() ** -0.5, self.names or range(len(self.precision))
-        values = -self.precision[rows, columns] * scale[rows] * scale[columns]
-        order = np.argsort(-np.abs(values), kind="stable")
-        triples = zip(*(array[order].tolist() for array in (rows, columns, values)), strict=True)
-        return tuple(Edge(names[i], names[j], value) for i, j, value in triples)
+        above_diagonal = rows < columns
+        rows = rows[above_diagonal]
+        columns = columns[above_diagonal]
+        scales = self.precision.diagonal() ** -0.5
+        correlations = -self.precision[rows, columns] * scales[rows] * scales[columns]
+
+        order = np.argsort(-np.abs(correlations), kind="stable")
+        names = self.names or range(len(self.precision))
+        firsts = [names[i] for i in rows[order].tolist()]
+        seconds = [names[j] for j in columns[order].tolist()]
+        return tuple(map(Edge, firsts, seconds, correlations[order].tolist()))
 
     def __repr__(self) -> str:
         p = len(self.precision)
+        n_edges = (np.count_nonzero(self.precision) - p) // 2
         return (
-            f"Graph({p} variables, {(np.count_nonzero(self.precision) - p) // 2} edges, "
+            f"Graph({p} variables, {n_edges} edges, "
             f"objective={self.objective:.6g}, gap={self.gap:.1e}, converged={self.converged})"
         )

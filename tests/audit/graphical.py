@@ -3,27 +3,36 @@
 import numpy as np
 
 import fastsolve as fs
+from fastsolve.parallel import one_blas_thread
+from fastsolve.solvers.graphical import driver, inputs, methods
 from tests.audit.compiled_calls import solve_compiled
 from tests.audit.frame import SABOTAGES, Sabotage, auditor, route
 
 EPS = np.finfo(float).eps
 _DRIVER = "fastsolve.solvers.graphical.driver"
-_QUICK_SWEEPS = 40  # the most that the first attempt takes
 
-QUICK = route(
-    "graphical first attempt",
-    f"{_DRIVER}._solve_components",
-    lambda found, *_: found[0].converged and 0 < found[0].n_iter < 10,
-)
-SECOND = route(
-    "graphical second attempt",
-    f"{_DRIVER}._solve_components",
-    lambda found, *_: found[0].converged and found[0].n_iter > _QUICK_SWEEPS,
-)
-REFIT = route(
-    "graphical refit", f"{_DRIVER}.refitted_precision", lambda found, _: found is not None
-)
-UNPENALISED = route("graphical alpha=0", f"{_DRIVER}._maximum_likelihood")
+
+def _route_of(name, method):
+    """Taken by a solve that converged, and for which this was the last method needed."""
+
+    def taken(solution, *_):
+        return solution.graph.converged and solution.method == method
+
+    return route(name, f"{_DRIVER}._solve_by", taken)
+
+
+FIRST = _route_of("graphical first attempt", methods.FIRST_ATTEMPT)
+SECOND = _route_of("graphical second attempt", methods.SECOND_ATTEMPT)
+REFIT = _route_of("graphical refit", methods.REFIT)
+UNPENALISED = route("graphical alpha=0", f"{_DRIVER}.maximum_likelihood")
+
+
+def solve_by(method, S, alpha, tol=1e-6, max_iter=10_000):
+    """The driver's `Solution`, with one method forced."""
+    settings = inputs.Settings(
+        penalize_diagonal=False, tol=tol, max_iter=max_iter, workers=1, names=None, method=method
+    )
+    return driver.solve(inputs.check_covariance(S), alpha, settings)
 
 
 def log_det(matrix):
@@ -157,20 +166,39 @@ def _audit_one(rng, report, S, alpha, options):
     assert twin.objective - twin.gap - shift <= objective + 1e-11
 
 
-@auditor(6, 250, [QUICK, SECOND])
+@auditor(6, 250, [FIRST, SECOND])
 def graphical_lasso(rng, report):
     S, alpha = hard_problem(rng, report, (-0.5, rng.choice([2, 6])))
     _audit_one(rng, report, S, alpha, limits(rng, report))
 
 
-@auditor(1, 30, [REFIT])
-def graphical_tiny_penalty(rng, report):
+def tiny_penalty_problem(rng, report):
     """The solution is all but singular, and near the limit of float64."""
     p = int(rng.integers(6, 20))
     X = rng.standard_normal((int(rng.integers(2, 6)), p)) * np.logspace(0, rng.uniform(0, 6), p)
     S = np.cov(X.T)
     report.size = p**2
-    _audit_one(rng, report, S, S.max() * 10 ** rng.uniform(-11, -8), {})
+    return S, S.max() * 10 ** rng.uniform(-11, -8)
+
+
+@auditor(1, 30, [REFIT])
+def graphical_tiny_penalty(rng, report):
+    _audit_one(rng, report, *tiny_penalty_problem(rng, report), {})
+
+
+@auditor(2, 60, [FIRST, SECOND, REFIT])
+def graphical_forced_methods(rng, report):
+    """Each method gives a true gap, even on a problem that would not have reached it."""
+    S, alpha = hard_problem(rng, report, (-0.5, 4))
+    options = limits(rng, report)
+    penalties = penalties_of(alpha, len(S))
+    objectives, bounds = [], []
+    for method in (methods.FIRST_ATTEMPT, methods.SECOND_ATTEMPT, methods.REFIT):
+        graph = solve_by(method, S, alpha, **options).graph
+        if graph.converged or method != methods.FIRST_ATTEMPT:  # which has no answer if it fails
+            objectives.append(check_graph(S, penalties, graph, options.get("tol", 1e-6)))
+            bounds.append(graph.objective - graph.gap)
+    assert max(bounds) <= min(objectives) + 1e-11
 
 
 @auditor(1, 200, [UNPENALISED])
@@ -235,95 +263,110 @@ def graphical_cv(rng, report):
     assert graph.gap <= 1e-6 * p + rounding or not graph.converged
 
 
-@auditor(2, 60)
-def compiled_graphical_lasso(rng, report):
-    S, alpha = hard_problem(rng, report, (-0.5, 5), matrices=False)
-    options = limits(rng, report)
-    tol = options.get("tol", 1e-6)
-    graph = solve_compiled(report, fs.compiled.graphical_lasso, S, alpha, **options)
+def _compare_interfaces(report, S, alpha, options):
+    """Both call one driver, so they take the same steps. The spies see the steps of Python's."""
+    S = (S + S.T) / 2
+    with one_blas_thread():  # or the refit's rounding could depend on the count
+        graph = solve_compiled(report, fs.compiled.graphical_lasso, S, alpha, **options)
+        expected = report.solve(fs.graphical_lasso, S, alpha, **options)
     report.condition = _condition(graph)
     penalties = penalties_of(alpha, len(S))
-    check_graph(S, penalties, graph, tol)
-    best = objective_at(S, penalties, report.solve(fs.graphical_lasso, S, alpha).precision)
-    assert graph.objective - graph.gap <= best + 1e-11
+    check_graph(S, penalties, graph, options.get("tol", 1e-6))
+    assert (graph.converged, graph.n_iter) == (expected.converged, expected.n_iter)
+    assert (graph.precision == expected.precision).all()
+    assert (graph.covariance == expected.covariance).all()
+    assert np.isclose(graph.gap, expected.gap, rtol=1e-12, atol=0)
+    best = report.solve(fs.graphical_lasso, S, alpha) if options else expected
+    assert graph.objective - graph.gap <= objective_at(S, penalties, best.precision) + 1e-11
+
+
+@auditor(2, 60, [FIRST, SECOND])
+def compiled_graphical_lasso(rng, report):
+    S, alpha = hard_problem(rng, report, (-0.5, 5), matrices=False)
+    _compare_interfaces(report, S, alpha, limits(rng, report))
+
+
+@auditor(1, 30, [SECOND, REFIT])
+def compiled_graphical_tiny_penalty(rng, report):
+    _compare_interfaces(report, *tiny_penalty_problem(rng, report), {})
 
 
 _AUDIT = "tests/test_audit.py::test_certificates_hold_on_every_route -k graphical"
 
 
 def _sabotage(name, file, old, new, tests=_AUDIT):
-    SABOTAGES[f"graphical: {name}"] = Sabotage(file, old, new, tests)
+    SABOTAGES[f"graphical: {name}"] = Sabotage(f"solvers/graphical/{file}", old, new, tests)
 
 
-_KERNELS = "solvers/graphical"
+_ROUTE_TESTS = "tests/test_graphical_routes.py"
 _sabotage(
     "the gap is a tenth of the truth",
-    f"{_KERNELS}/certificate.py",
-    "gap = abs(total(linear)",
-    "gap = 0.1 * abs(total(linear)",
+    "certificate.py",
+    "gap=abs(total(linear)",
+    "gap=0.1 * abs(total(linear)",
 )
 _sabotage(
     "the dual point may leave its box",
-    f"{_KERNELS}/certificate.py",
+    "certificate.py",
     "dual = where_positive(high - dual, dual, high)",
-    "dual = load(c.dual, row + i)",
+    "dual = load(component.covariance, row + i)",
 )
 _sabotage(
     "rounding is not charged",
-    f"{_KERNELS}/solve.py",
-    "found.gap + found.rounding, sweeps",
-    "found.gap, sweeps",
+    "methods.py",
+    "gap=certificate.gap + certificate.rounding",
+    "gap=certificate.gap",
 )
 _sabotage(
     "every solve counts as converged",
-    f"{_KERNELS}/solve.py",
-    "CONVERGED if passed else UNFINISHED",
+    "methods.py",
+    "CONVERGED if passed else UNCONVERGED",
     "CONVERGED",
 )
 _sabotage(
     "components are split at edges",
-    f"{_KERNELS}/structure.py",
-    "abs(data.covariance[row + j]) > limit",
-    "abs(data.covariance[row + j]) > 1.05 * limit",
+    "problem.py",
+    "abs(problem.sample[entry]) > penalty",
+    "abs(problem.sample[entry]) > 1.05 * penalty",
 )
 _sabotage(
     "the first attempt always gives up",
-    f"{_KERNELS}/solve.py",
-    "min(max_iter, QUICK_SWEEPS)",
+    "methods.py",
+    "min(effort.max_iter, _FIRST_ATTEMPT_SWEEPS)",
     "0",
-    "tests/test_graphical_routes.py",
+    _ROUTE_TESTS,
 )
 _sabotage(
     "the second attempt always gives up",
-    f"{_KERNELS}/solve.py",
-    "_ascend_surely(c, tol, max_iter - sweeps, stop)",
-    "_ascend_surely(c, tol, 0, stop)",
+    "attempts.py",
+    "_ascend_exactly(component, tol, budget, stop)",
+    "_ascend_exactly(component, tol, 0, stop)",
 )
 _sabotage(
-    "the refit always gives up", "solvers/graphical/refit.py", "    if failed:", "    if True:"
+    "the refit always gives up",
+    "refit.py",
+    "n_unknowns * n_equations <= _LARGEST_SYSTEM",
+    "n_unknowns < 0",
 )
 _sabotage(
     "the refit is never adopted",
-    "solvers/graphical/driver.py",
-    "if refit.gap < graph.gap:",
-    "if False:",
-    "tests/test_graphical_routes.py",
+    "refit.py",
+    "certificate.rounding < gap_to_beat",
+    "certificate.rounding < 0.0",
+    _ROUTE_TESTS,
 )
 _sabotage(
     "alpha=0 claims a gap of 0",
-    "solvers/graphical/driver.py",
-    "    gap += rounding",
-    "    gap = 0.0",
+    "unpenalised.py",
+    "gap = abs(linear - p - log_det - dual_log_det) + rounding",
+    "gap = 0.0",
 )
 _sabotage(
-    "the compiled solver reports one component's gap",
-    "compiled/matrices.py",
-    "gap + row[solve.GAP]",
-    "row[solve.GAP]",
+    "only one component's gap is reported", "methods.py", "gap=one.gap + other.gap", "gap=other.gap"
 )
 _sabotage(
     "the default grid never grows",
-    "solvers/graphical/cross_validation.py",
+    "cross_validation.py",
     "if grid.relative and eps is None and",
     "if False and",
     "tests/test_graphical_cv.py",

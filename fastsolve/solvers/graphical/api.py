@@ -5,13 +5,14 @@ from typing import Any
 from fastsolve.inputs import checks
 from fastsolve.results import warn_unconverged
 from fastsolve.solvers.graph import Graph
-from fastsolve.solvers.graphical.covariance import (
-    MATRICES,
+from fastsolve.solvers.graphical.driver import alpha_max, solve, solve_path
+from fastsolve.solvers.graphical.inputs import (
+    MATRICES_PER_SOLVE,
     check_covariance,
     check_guess,
     check_penalty,
+    check_settings,
 )
-from fastsolve.solvers.graphical.driver import alpha_max, check_settings, solve, solve_along
 from fastsolve.solvers.grids import check_grid, descending
 
 
@@ -57,12 +58,15 @@ def graphical_lasso(
     array([[5. , 1.9],
            [1.9, 1. ]])
     """
-    matrix, settings = (
-        check_covariance(S),
-        check_settings(S, penalize_diagonal, tol, max_iter, workers),
+    covariance = check_covariance(S)
+    p = len(covariance)
+    settings = check_settings(
+        S, penalize_diagonal=penalize_diagonal, tol=tol, max_iter=max_iter, workers=workers
     )
-    p, names = len(matrix), settings.names
-    graph, _ = solve(matrix, check_penalty(alpha, p, names), check_guess(init, p, names), settings)
+    penalty = check_penalty(alpha, p, settings.names)
+    guess = check_guess(init, p, settings.names)
+
+    graph = solve(covariance, penalty, settings, guess).graph
     warn_unconverged("graphical_lasso", not graph.converged, 1)
     return graph
 
@@ -99,18 +103,18 @@ def graphical_lasso_path(
     >>> [len(graph.edges) for graph in graphical_lasso_path([[5, 2], [2, 1]], [3, 1])]
     [0, 1]
     """
-    matrix, settings = (
-        check_covariance(S),
-        check_settings(S, penalize_diagonal, tol, max_iter, workers),
+    covariance = check_covariance(S)
+    p = len(covariance)
+    settings = check_settings(
+        S, penalize_diagonal=penalize_diagonal, tol=tol, max_iter=max_iter, workers=workers
     )
-    grid, p = check_grid(alphas, eps), len(matrix)
-    checks.require_memory(
-        (2 * grid.values.size + MATRICES) * p * p, f"{grid.values.size} alphas for this S"
-    )
-    ordered, places = descending(grid.resolve(lambda: alpha_max(matrix)))
-    graphs = [
-        graph
-        for graph, _ in solve_along(matrix, ordered, settings, check_guess(init, p, settings.names))
-    ]
-    warn_unconverged("graphical_lasso_path", sum(not one.converged for one in graphs), len(graphs))
+    grid = check_grid(alphas, eps)
+    n_matrices = MATRICES_PER_SOLVE + 2 * grid.values.size  # Each graph keeps two.
+    checks.require_memory(n_matrices * p * p, f"{grid.values.size} alphas for this S")
+    ordered, places = descending(grid.resolve(lambda: alpha_max(covariance)))
+    guess = check_guess(init, p, settings.names)
+
+    graphs = [solution.graph for solution in solve_path(covariance, ordered, settings, guess)]
+    n_unconverged = sum(not graph.converged for graph in graphs)
+    warn_unconverged("graphical_lasso_path", n_unconverged, len(graphs))
     return tuple(graphs[place] for place in places)

@@ -1,5 +1,10 @@
-"""The duality gap: the optimum is at least log det W + p, for any definite W within alpha of S."""
+"""The duality gap.
 
+The optimum is at least log det W + p, for any positive definite W within alpha of S (Banerjee,
+El Ghaoui and d'Aspremont, 2008). Such a W is called a dual point.
+"""
+
+import math
 from typing import NamedTuple
 
 from fastsolve.arrays import Floats
@@ -15,71 +20,125 @@ from fastsolve.jit.lanes import (
     where_positive,
 )
 from fastsolve.linalg.lapack import log_determinant
-from fastsolve.solvers.graphical.component import LIMIT, SAMPLE, Component, read_box
+from fastsolve.solvers.graphical.component import Component, read_box
 
-_GAP_ROUNDING = 4 * 2.0**-52  # relative to the total size of its terms
+GAP_ROUNDING = 4 * 2.0**-52  # the gap's rounding error, relative to Σ|Θᵢⱼ|
+
+# The two ways to make a dual point of W. Both clip it into the box. Snapping also moves it to the
+# bound wherever Θ is nonzero, as at the optimum, which makes the gap second order in the error.
+CLIP = 0
+SNAP = 1
+
+# The optimum's eigenvalues are at least 1/size. Below this share of that, a precision is a poor
+# answer, and its log-determinant is inexact.
+_EIGENVALUE_SHARE = 0.1
+_SHRINKAGE_DOUBLINGS = 40  # An unfinished Θ's edges shrink by 2⁻⁴⁰ at first, and at last by all.
 
 
 class Certificate(NamedTuple):
-    """Of the rescaled component. A log-determinant is −inf if its matrix is not definite."""
+    """Of the rescaled component. The gap is inf unless Θ and the dual point are both definite."""
 
     linear: float  # tr(SΘ) plus the penalty
-    log_det: float  # of Θ
-    dual_log_det: float
+    log_det: float  # of Θ, or −inf if it is not positive definite
     gap: float
     rounding: float  # the gap's own error
 
 
-@jit("step")
-def symmetrise(c: Component) -> None:
-    """Average the two estimates of each entry of the precision; zero it if their signs differ."""
-    primal, stride = c.primal, c.stride
-    for j in range(c.variables.size):
-        for first in range(0, c.variables.size, LANES):
-            bits = positive_bits(abs(load(primal, j * stride + first)))
-            while bits:
-                i, bits = first + lowest_bit(bits), bits & (bits - 1)
-                one, other = primal[j * stride + i], primal[i * stride + j]
-                agreed = 0.5 * (one + other) if one * other > 0.0 else 0.0
-                primal[j * stride + i] = primal[i * stride + j] = agreed
+NO_CERTIFICATE = Certificate(linear=0.0, log_det=0.0, gap=math.inf, rounding=0.0)
+
+
+@jit("inline")
+def allowed_gap(certificate: Certificate, tol: float, size: int) -> float:
+    """What `tol` leaves once rounding is charged, or else the least that can be told from zero."""
+    return float(max(tol * size - certificate.rounding, certificate.rounding))
 
 
 @jit("step")
-def shifted_log_det(c: Component, matrix: Floats, shift: float) -> float:
-    """log det(matrix + shift·I), by way of the scratch matrix."""
-    size = c.variables.size
+def shifted_log_det(component: Component, matrix: Floats, shift: float) -> float:
+    """log det(matrix + shift·I), or −inf if that is not positive definite. Overwrites the trial."""
+    for j in range(component.size):
+        row = j * component.stride
+        for i in range(row + (j & -LANES), row + component.size, LANES):
+            store(component.trial, i, load(matrix, i))
+        component.trial[row + j] += shift
+    return log_determinant(component.trial, component.size, component.stride)
+
+
+@jit("step")
+def symmetrise(component: Component) -> None:
+    """Average the two estimates of each entry of Θ, or zero it if their signs differ."""
+    precision = component.precision
+    stride = component.stride
+    for j in range(component.size):
+        for first in range(0, component.size, LANES):
+            nonzero = positive_bits(abs(load(precision, j * stride + first)))
+            while nonzero:
+                i = first + lowest_bit(nonzero)
+                nonzero &= nonzero - 1
+                by_row = precision[j * stride + i]
+                by_column = precision[i * stride + j]
+                agreed = 0.5 * (by_row + by_column) if by_row * by_column > 0.0 else 0.0
+                precision[j * stride + i] = agreed
+                precision[i * stride + j] = agreed
+
+
+@jit("step")
+def certify(component: Component, projection: int) -> Certificate:
+    """Score a symmetric Θ. The dual point, made by CLIP or SNAP, becomes the component's trial."""
+    size = component.size
+    box = component.box
+    log_det = shifted_log_det(component, component.precision, 0.0)
+    linear = splat(0.0)
+    magnitude = splat(0.0)
     for j in range(size):
-        for i in range(j * c.stride + (j & -LANES), j * c.stride + size, LANES):
-            store(c.scratch, i, load(matrix, i))
-        c.scratch[j * c.stride + j] += shift
-    return log_determinant(c.scratch, size, c.stride)
-
-
-@jit("step")
-def certify(c: Component, snap: bool) -> Certificate:
-    """Score the symmetric primal, and leave the dual point in the scratch matrix's lower triangle.
-
-    W is clipped into the box. To `snap` also moves it to the bound wherever Θ is nonzero, as at the
-    optimum, which makes the gap second order in the error.
-    """
-    size, log_det = c.variables.size, shifted_log_det(c, c.primal, 0.0)
-    linear = magnitude = splat(0.0)
-    for j in range(size):
-        read_box(c, j)
-        row, c.vectors[LIMIT, j] = j * c.stride, 0.0
-        c.vectors[SAMPLE, j] = 1.0
+        read_box(component, j, box)
+        box.centre[j] = 1.0
+        box.radius[j] = 0.0
+        row = j * component.stride
         for i in range(0, size, LANES):
-            sample, limit, entry = (
-                load(c.vectors[SAMPLE], i),
-                load(c.vectors[LIMIT], i),
-                load(c.primal, row + i),
-            )
-            low, high = sample - limit, sample + limit
-            bound, dual = where_positive(entry, high, low), max(low, load(c.dual, row + i))
-            dual = where_positive(high - dual, dual, high)
-            store(c.scratch, row + i, where_positive(abs(entry), bound, dual) if snap else dual)
+            low = load(box.centre, i) - load(box.radius, i)
+            high = load(box.centre, i) + load(box.radius, i)
+            entry = load(component.precision, row + i)
+            bound = where_positive(entry, high, low)  # Sᵢⱼ + alphaᵢⱼ·sign(Θᵢⱼ)
             linear += where_positive(abs(entry), entry * bound, splat(0.0))
             magnitude += abs(entry)
-    dual_log_det = log_determinant(c.scratch, size, c.stride)
-    gap = abs(total(linear) - size - log_det - dual_log_det)
-    return Certificate(total(linear), log_det, dual_log_det, gap, _GAP_ROUNDING * total(magnitude))
+
+            dual = max(low, load(component.covariance, row + i))
+            dual = where_positive(high - dual, dual, high)
+            if projection == SNAP:
+                dual = where_positive(abs(entry), bound, dual)
+            store(component.trial, row + i, dual)
+    dual_log_det = log_determinant(component.trial, size, component.stride)
+    return Certificate(
+        linear=total(linear),
+        log_det=log_det,
+        gap=abs(total(linear) - size - log_det - dual_log_det),
+        rounding=GAP_ROUNDING * total(magnitude),
+    )
+
+
+@jit("step")
+def _shrink_until_definite(component: Component) -> None:
+    """Shrink Θ towards its diagonal, by ever larger shares, until it is safely definite."""
+    smallest_eigenvalue = _EIGENVALUE_SHARE / component.size
+    share = 2.0**-_SHRINKAGE_DOUBLINGS
+    while share <= 1.0:
+        if shifted_log_det(component, component.precision, -smallest_eigenvalue) > -math.inf:
+            return
+        for j in range(component.size):
+            for i in range(component.size):
+                if i != j:
+                    component.precision[j * component.stride + i] *= 1.0 - share
+        share *= 2.0
+
+
+@jit("step")
+def certify_unfinished(component: Component) -> Certificate:
+    """Make any Θ symmetric and definite, and certify it by the better of the two dual points."""
+    symmetrise(component)
+    _shrink_until_definite(component)
+    snapped = certify(component, SNAP)
+    clipped = certify(component, CLIP)
+    if snapped.gap < clipped.gap:
+        return certify(component, SNAP)  # The trial must hold the dual point that is reported.
+    return clipped

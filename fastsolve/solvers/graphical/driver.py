@@ -1,187 +1,132 @@
-"""Hand a checked covariance to the graphical lasso's kernels, and build the `Graph`."""
+"""Share a checked problem's components among threads, and build the `Graph`."""
 
 import contextlib
-import dataclasses
+import functools
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import lapack
 
 from fastsolve.arrays import Floats, Ints, StopFlag
-from fastsolve.inputs import checks, tables
 from fastsolve.parallel import one_blas_thread, parallel_map
 from fastsolve.solvers.graph import Graph
 from fastsolve.solvers.graphical.component import workspace_size
-from fastsolve.solvers.graphical.covariance import NO_MATRIX, flat, pose
-from fastsolve.solvers.graphical.refit import refitted_precision
-from fastsolve.solvers.graphical.solve import (
-    GAP,
-    LINEAR,
-    LOG_DET,
-    N_ITER,
+from fastsolve.solvers.graphical.inputs import NO_GUESS, Settings, as_guess, pose
+from fastsolve.solvers.graphical.methods import (
+    AUTOMATIC,
+    CONVERGED,
+    FIRST_ATTEMPT,
     NO_SOLUTION,
-    STATUS,
-    UNFINISHED,
+    NO_SOLUTION_MESSAGE,
+    Effort,
+    Summary,
+    combined,
     solve_components,
 )
-from fastsolve.solvers.graphical.structure import Data, connected_components
+from fastsolve.solvers.graphical.problem import Matrices, Problem, connected_components
+from fastsolve.solvers.graphical.unpenalised import maximum_likelihood
 
-_BRIEF = 128  # variables up to which the quick sweeps are over before Ctrl-C could be missed
-_OWN_TASK = 48  # variables from which a component is worth handing to a thread on its own
-_SINGULAR = 1e-13  # reciprocal condition number of the correlations
-
-
-class Settings(NamedTuple):
-    penalize_diagonal: bool
-    tol: float
-    max_iter: int
-    workers: int
-    names: tuple[Any, ...] | None
+# These count variables, and were tuned on the benchmark workloads.
+_SMALL_PROBLEM = 128  # Up to this, the first attempt is over before Ctrl-C could be missed.
+_LARGE_COMPONENT = 48  # From this, a component is worth handing to a thread on its own.
+_TASK_SIZE = 256  # Smaller components are grouped into tasks of about this size.
 
 
-def check_settings(
-    source: Any, penalize_diagonal: Any, tol: Any, max_iter: Any, workers: Any
-) -> Settings:
-    return Settings(
-        checks.flag(penalize_diagonal, "penalize_diagonal"),
-        checks.number(tol, "tol"),
-        checks.integer(max_iter, "max_iter"),
-        checks.worker_count(workers),
-        tables.column_names(source),
-    )
+class Solution(NamedTuple):
+    graph: Graph
+    log_det: float  # of the precision
+    method: int | None  # the last that any component needed; None if there was no penalty
 
 
-def _maximum_likelihood(S: Floats, settings: Settings) -> tuple[Graph, float]:
-    p, scale = len(S), S.diagonal() ** -0.5
-    units = np.outer(scale, scale)
-    correlations = S * units
-    root, failed = lapack.dpotrf(correlations)
-    if failed or lapack.dpocon(root, np.linalg.norm(correlations, 1))[0] < _SINGULAR:
-        raise ValueError(
-            "S is singular or indefinite, so alpha=0 has no solution; "
-            "use a positive alpha, more observations, or drop collinear variables"
-        )
-    inverse = lapack.dpotri(root)[0]
-    inverse += np.triu(inverse, 1).T
-    linear, log_det = float((correlations * inverse).sum()), np.linalg.slogdet(inverse)[1]
-    gap = float(abs(linear - p - log_det - 2 * np.log(root.diagonal()).sum()))
-    rounding = 2.0**-50 * float(np.abs(inverse).sum())
-    gap += rounding
-    converged = gap <= max(settings.tol * p, 2 * rounding)
-    log_det = float(log_det + 2 * np.log(scale).sum())
-    inverse *= units
-    return Graph(
-        inverse, (S + S.T) / 2, linear - log_det, gap, 0, converged, 0.0, settings.names
-    ), log_det
-
-
-def _tasks(starts: Ints) -> list[Ints]:
-    """Bounds of the components, largest first: the large ones singly, the rest together."""
-    bounds = np.column_stack([starts[:-1], starts[1:]])
+def _tasks(bounds: Ints) -> list[Ints]:
+    """Divide the components' bounds, largest first: the large ones singly, the rest in groups."""
     if len(bounds) == 1:
         return [bounds]
-    sizes = np.diff(starts)
-    bounds, large = bounds[np.argsort(-sizes, kind="stable")], int((sizes >= _OWN_TASK).sum())
-    rest = np.array_split(bounds[large:], 1 + int(sizes[sizes < _OWN_TASK].sum()) // 256)
-    return [bounds[k : k + 1] for k in range(large)] + [part for part in rest if part.size]
+    sizes = bounds[:, 1] - bounds[:, 0]
+    largest_first = bounds[np.argsort(-sizes, kind="stable")]
+    is_large = sizes >= _LARGE_COMPONENT
+    n_large = int(is_large.sum())
+    n_groups = 1 + int(sizes[~is_large].sum()) // _TASK_SIZE
+    singles = [largest_first[k : k + 1] for k in range(n_large)]
+    groups = np.array_split(largest_first[n_large:], n_groups)
+    return singles + [group for group in groups if group.size]
 
 
-def _solve_components(
-    data: Data,
-    guess: tuple[Floats, Floats],
-    settings: Settings,
-    outer: StopFlag | None,
-    brief: bool = False,
-) -> tuple[Graph, float]:
-    """A `brief` solve makes only the first attempt, and is of no use unless it converges."""
-    p = data.deviations.size
-    order, starts = connected_components(data)
-    tasks, out = _tasks(starts), (np.zeros((p, p)), np.zeros((p, p)))
+def _solve_by(
+    method: int, problem: Problem, guess: Matrices, settings: Settings, outer_stop: StopFlag | None
+) -> Solution:
+    """Solve every component. A failed FIRST_ATTEMPT leaves an unconverged graph of no use."""
+    p = problem.deviations.size
+    order, all_bounds = connected_components(problem)
+    tasks = _tasks(all_bounds)
+    effort = Effort(tol=settings.tol, max_iter=settings.max_iter, method=method)
+    covariance = np.zeros((p, p))
+    precision = np.zeros((p, p))
+    out = Matrices(covariance=covariance.ravel(), precision=precision.ravel())
 
-    def run(bounds: Ints, stop: StopFlag) -> Floats:
-        report = np.zeros((len(bounds), 5))
-        workspace = np.empty(workspace_size(int(bounds[0, 1] - bounds[0, 0])))
-        stop = stop if outer is None else outer
-        solve_components(
-            data,
-            order,
-            bounds,
-            guess,
-            settings.tol,
-            settings.max_iter,
-            not brief,
-            workspace,
-            out,
-            report,
-            stop,
-        )
-        return report
+    def solve_task(bounds: Ints, own_stop: StopFlag) -> Summary:
+        workspace = np.empty(workspace_size(bounds))
+        stop = own_stop if outer_stop is None else outer_stop
+        return solve_components(problem, order, bounds, guess, effort, workspace, out, stop)
 
     # Threads pay once there are two large components, or many small ones.
-    several = len(tasks) > 2 or (len(tasks) == 2 and len(tasks[1]) == 1)
-    with one_blas_thread() if several or p <= _BRIEF else contextlib.nullcontext():
-        workers = settings.workers if several and outer is None else 1
-        report = np.concatenate(parallel_map(run, tasks, workers, brief))
-    totals, worst = report.sum(axis=0).tolist(), report.max(axis=0).tolist()
-    if worst[STATUS] == NO_SOLUTION:
-        raise ValueError(
-            "S is indefinite or singular, and no positive definite matrix lies within alpha of it, "
-            "so there is no solution; raise alpha, or check that S is a covariance"
-        )
+    threads_pay = len(tasks) > 2 or (len(tasks) == 2 and len(tasks[1]) == 1)
+    workers = settings.workers if threads_pay and outer_stop is None else 1
+    is_small = p <= _SMALL_PROBLEM
+    brief = is_small and method == FIRST_ATTEMPT
+    with one_blas_thread() if threads_pay or is_small else contextlib.nullcontext():
+        summaries = parallel_map(solve_task, tasks, workers, brief=brief)
+    summary = functools.reduce(combined.py_func, summaries)  # type: ignore[attr-defined]
+
+    if summary.status == NO_SOLUTION:
+        raise ValueError(NO_SOLUTION_MESSAGE)
     graph = Graph(
-        out[1],
-        out[0],
-        totals[LINEAR] - totals[LOG_DET],
-        totals[GAP],
-        int(worst[N_ITER]),
-        worst[STATUS] != UNFINISHED,
-        None if data.penalties.size else data.alpha,
-        settings.names,
+        precision=precision,
+        covariance=covariance,
+        objective=summary.linear - summary.log_det,
+        gap=summary.gap,
+        n_iter=summary.sweeps,
+        converged=summary.status == CONVERGED,
+        alpha=None if problem.penalties.size else problem.alpha,
+        names=settings.names,
     )
-    return graph, totals[LOG_DET]
+    return Solution(graph=graph, log_det=summary.log_det, method=summary.method)
 
 
 def solve(
     S: Floats,
     alpha: float | Floats,
-    guess: tuple[Floats, Floats],
     settings: Settings,
-    outer: StopFlag | None = None,
-) -> tuple[Graph, float]:
-    """Return the graph and its precision's log-determinant. `outer` is a calling task's flag."""
-    data = pose(S, alpha, settings.penalize_diagonal, settings.names)
-    if not (data.alpha or data.penalties.any()):
-        return _maximum_likelihood(S, settings)
-    if len(S) <= _BRIEF:
-        # A few sweeps nearly always do, and need no thread to watch for Ctrl-C.
-        graph, log_det = _solve_components(data, guess, settings, outer, brief=True)
-        if graph.converged:
-            return graph, log_det
-    graph, log_det = _solve_components(data, guess, settings, outer)
-    stalled = not graph.converged and graph.n_iter < settings.max_iter
-    if stalled and (precision := refitted_precision(graph)) is not None:
-        guess, no_sweeps = (flat(graph.covariance), flat(precision)), settings._replace(max_iter=0)
-        refit, refit_log_det = _solve_components(data, guess, no_sweeps, outer)
-        if refit.gap < graph.gap:
-            return dataclasses.replace(refit, n_iter=graph.n_iter), refit_log_det
-    return graph, log_det
+    guess: Matrices = NO_GUESS,
+    outer_stop: StopFlag | None = None,
+) -> Solution:
+    """Solve at one penalty. A caller that is itself a task in a thread passes its `outer_stop`."""
+    problem = pose(S, alpha, settings)
+    if not (problem.alpha or problem.penalties.any()):
+        graph, log_det = maximum_likelihood(S, settings.tol, settings.names)
+        return Solution(graph=graph, log_det=log_det, method=None)
+    if len(S) <= _SMALL_PROBLEM and settings.method == AUTOMATIC:
+        # The first attempt nearly always does, and needs no thread to watch for Ctrl-C.
+        solution = _solve_by(FIRST_ATTEMPT, problem, guess, settings, outer_stop)
+        if solution.graph.converged:
+            return solution
+    return _solve_by(settings.method, problem, guess, settings, outer_stop)
 
 
-def solve_along(
+def solve_path(
     S: Floats,
     alphas: Floats,
     settings: Settings,
-    guess: tuple[Floats, Floats] = (NO_MATRIX, NO_MATRIX),
-    outer: StopFlag | None = None,
-) -> Iterator[tuple[Graph, float]]:
-    """`solve` for each of `alphas`, which descend, each from the last."""
+    guess: Matrices = NO_GUESS,
+    outer_stop: StopFlag | None = None,
+) -> Iterator[Solution]:
+    """`solve` at each of `alphas`, which descend, starting each from the last solution."""
     for alpha in alphas.tolist():
-        graph, log_det = solve(S, alpha, guess, settings, outer)
-        if outer is not None and outer[0]:
+        solution = solve(S, alpha, settings, guess, outer_stop)
+        if outer_stop is not None and outer_stop[0]:
             return
-        guess = flat(graph.covariance), flat(graph.precision)
-        yield graph, log_det
+        guess = as_guess(solution.graph.covariance, solution.graph.precision)
+        yield solution
 
 
 def alpha_max(S: Floats) -> float:

@@ -1,35 +1,110 @@
 """Recover the precision from a covariance that is all but singular.
 
-The sweeps estimate each row of the precision on its own, and a condition number of 1e10 magnifies
-their disagreement beyond the tolerance. Fitting all the entries together does not.
+The sweeps estimate each row of Θ on its own, and a condition number of 1e10 magnifies their
+disagreement beyond the tolerance. Fitting all the entries together does not. For W = LLᵀ, the refit
+minimises ‖LᵀΘL − I‖ over the Θ that have the same zeros. Half the square of that norm is the
+duality gap, to second order.
+
+This is a least-squares problem, with an unknown for each nonzero of Θ's upper triangle and an
+equation for each entry of that triangle.
 """
 
+import math
+
 import numpy as np
-from scipy import linalg
 
 from fastsolve.arrays import Floats
-from fastsolve.solvers.graph import Graph
+from fastsolve.jit.kernel import jit
+from fastsolve.linalg.least_squares import least_squares_room, solve_least_squares
+from fastsolve.linalg.vectors import aligned, copy, fill
+from fastsolve.solvers.graphical.certificate import Certificate, certify_unfinished, shifted_log_det
+from fastsolve.solvers.graphical.component import Component, adopt_covariance
 
-_LARGEST_SYSTEM = 2e7  # entries
+_LARGEST_SYSTEM = 2.5e7  # entries, which take 200 MB
 
 
-def refitted_precision(graph: Graph) -> Floats | None:
-    """The Θ on the graph's edges that minimises ‖LᵀΘL − I‖, for W = LLᵀ; None if that is too large.
+@jit("step")
+def _fill_column(component: Component, root: Floats, i: int, j: int, out: Floats) -> None:
+    """Fill `out` with the upper triangle of Lᵀ(eᵢeⱼᵀ + eⱼeᵢᵀ)L, weighted for the Frobenius norm.
 
-    Half the square of that norm is the duality gap, to second order.
+    The upper triangle of `root` holds Lᵀ.
     """
-    p, deviations = len(graph.precision), np.sqrt(graph.covariance.diagonal())
-    if np.count_nonzero(graph.precision) * p * p / 4 > _LARGEST_SYSTEM:
-        return None
-    units = np.outer(deviations, deviations)
-    root, failed = linalg.lapack.dpotrf(graph.covariance / units, lower=True)
-    if failed:
-        return None
-    (first, second), (a, b) = np.nonzero(np.triu(graph.precision)), np.triu_indices(p)
-    system = root[first][:, a] * root[second][:, b]
-    system += root[second][:, a] * root[first][:, b]
-    system *= np.where(a == b, 1.0, np.sqrt(2.0))
-    projected, upper = linalg.qr_multiply(system.T, (a == b).astype(float), overwrite_a=True)
-    half = np.zeros((p, p))
-    half[first, second] = linalg.solve_triangular(upper, projected)
-    return np.asarray((half + half.T) / units)
+    equation = 0
+    for a in range(component.size):
+        row_a = root[a * component.stride :]
+        for b in range(a, component.size):
+            row_b = root[b * component.stride :]
+            entry = 0.0
+            if a <= i and b <= j:
+                entry += row_a[i] * row_b[j]
+            if a <= j and b <= i:
+                entry += row_a[j] * row_b[i]
+            out[equation] = entry if a == b else math.sqrt(2.0) * entry
+            equation += 1
+
+
+@jit("deferred")
+def fit_precision(component: Component, system: Floats, target: Floats, room: Floats) -> bool:
+    """Replace Θ's nonzeros by their joint fit to W. False, with Θ unchanged, if there is none."""
+    size = component.size
+    stride = component.stride
+    precision = component.precision
+    if shifted_log_det(component, component.covariance, 0.0) == -math.inf:
+        return False
+    root = component.trial  # The test for definiteness is a Cholesky factorisation.
+
+    fill(target, 0.0)
+    diagonal = 0
+    n_unknowns = 0
+    for i in range(size):
+        target[diagonal] = 1.0
+        diagonal += size - i
+        for j in range(i, size):
+            if precision[i * stride + j] != 0.0:
+                _fill_column(component, root, i, j, system[n_unknowns * target.size :])
+                n_unknowns += 1
+    if not solve_least_squares(system, n_unknowns, target, room):
+        return False
+
+    unknown = 0
+    for i in range(size):
+        for j in range(i, size):
+            if precision[i * stride + j] != 0.0:
+                entry = 2.0 * target[unknown] if i == j else target[unknown]
+                precision[i * stride + j] = entry
+                precision[j * stride + i] = entry
+                unknown += 1
+    return True
+
+
+@jit("step")
+def _count_unknowns(component: Component) -> int:
+    count = 0
+    for i in range(component.size):
+        for j in range(i, component.size):
+            if component.precision[i * component.stride + j] != 0.0:
+                count += 1
+    return count
+
+
+@jit("allocating")
+def refit(component: Component, dual_point: Floats, gap_to_beat: float) -> tuple[Certificate, bool]:
+    """Fit Θ to the W in the lower triangle of `dual_point`, and keep it if it beats the gap.
+
+    Returns the certificate of whichever Θ is kept, and whether that is the refit. Gaps are compared
+    with their rounding errors included.
+    """
+    adopt_covariance(component, dual_point)
+    n_unknowns = _count_unknowns(component)
+    n_equations = component.size * (component.size + 1) // 2
+    if n_unknowns * n_equations <= _LARGEST_SYSTEM:
+        swept = np.empty(component.precision.size)
+        copy(component.precision, swept)
+        system = aligned(n_unknowns * n_equations)
+        target = aligned(n_equations)[:n_equations]
+        if fit_precision(component, system, target, aligned(least_squares_room(n_unknowns))):
+            certificate = certify_unfinished(component)
+            if certificate.gap + certificate.rounding < gap_to_beat:
+                return certificate, True
+            copy(swept, component.precision)
+    return certify_unfinished(component), False

@@ -2,128 +2,166 @@
 
 import math
 
+import numpy as np
+
 from fastsolve.arrays import Floats, StopFlag
 from fastsolve.jit.kernel import jit
 from fastsolve.jit.lanes import LANES, largest, load, splat, store, total, where_positive
 from fastsolve.jit.stop import stop_requested
 from fastsolve.linalg.vectors import fill
-from fastsolve.solvers.graphical.certificate import certify, shifted_log_det, symmetrise
-from fastsolve.solvers.graphical.component import (
-    LIMIT,
-    PRODUCT,
-    SAMPLE,
-    SCALE,
-    Component,
-    mirror_lower,
-    read_box,
-    read_row,
-)
-from fastsolve.solvers.graphical.sweep import BREAKDOWN, Pace, sweep
+from fastsolve.solvers.graphical.certificate import CLIP, certify, shifted_log_det, symmetrise
+from fastsolve.solvers.graphical.component import Component, mirror_lower, read_box, read_row
+from fastsolve.solvers.graphical.sweep import BREAKDOWN, EXACT, sweep
 
-_MOST_NEIGHBOURS = 50  # on average, in a start that counts as sparse
-_SINGULAR = 1e-13  # an eigenvalue of a correlation matrix that rounding could have made
+SINGULAR = 1e-13  # an eigenvalue of a correlation matrix that rounding could have made
 
-
-@jit("step")
-def _read_guess(c: Component, covariance: Floats, j: int) -> None:
-    read_box(c, j)
-    if covariance.size:
-        read_row(c, covariance, j, c.vectors[PRODUCT])
-    else:
-        fill(c.vectors[PRODUCT], 0.0)
+# The rest were tuned on the benchmark workloads.
+_MOST_NEIGHBOURS = 50  # of a variable, on average, in a start that counts as sparse
+_GRACE_ROWS = 8  # The average allows for this many more rows, so that a few hubs do not decide it.
+_FIRST_RIDGE = 0.05  # what is first added to the diagonal of an indefinite start
+_MOST_RIDGE = 8.0  # for each variable; needing more means that some correlation is far above 1
+_MOST_RIDGE_STEPS = 500
+_SWEEPS_PER_RIDGE = 30
+_SETTLED = 0.01  # a sweep's change below which the ridge is lowered again
+_RIDGE_MARGIN = 1.25  # The ridge falls by a step only if W would stay definite after this many.
 
 
 @jit("step")
-def start(c: Component, covariance: Floats, precision: Floats) -> None:
-    """Move from S towards a guess, or its own diagonal, as far as the box allows.
+def start_from_guess(component: Component, covariance: Floats, precision: Floats) -> None:
+    """Move W from S towards a guess, as far as the box allows. An empty guess is the diagonal.
 
     Both ends are positive semidefinite and one is definite, so the result is definite too.
     """
-    size, sample, guess, strain = (
-        c.variables.size,
-        c.vectors[SAMPLE],
-        c.vectors[PRODUCT],
-        splat(1.0),
-    )
+    size = component.size
+    box = component.box
+    radii_away = splat(1.0)
     for j in range(size):
-        _read_guess(c, covariance, j)
+        read_box(component, j, box)
+        guess = component.covariance[j * component.stride : (j + 1) * component.stride]
+        if covariance.size:
+            read_row(component, covariance, j, guess)
+        else:
+            fill(guess, 0.0)
         for i in range(0, j, LANES):
-            distance, limit = abs(load(guess, i) - load(sample, i)), load(c.vectors[LIMIT], i)
-            strain = max(strain, distance / limit)
-    share = 1.0 / largest(strain)
+            distance = abs(load(guess, i) - load(box.centre, i))
+            radii_away = max(radii_away, distance / load(box.radius, i))
+    share = 1.0 / largest(radii_away)
+
     for j in range(size):
-        _read_guess(c, covariance, j)
-        row = j * c.stride
+        read_box(component, j, box)
+        row = j * component.stride
         for i in range(0, size, LANES):
-            store(c.dual, row + i, load(sample, i) + share * (load(guess, i) - load(sample, i)))
-            store(c.primal, row + i, splat(0.0))
-        c.dual[row + j] = c.primal[row + j] = 1.0
-        for i in range(size if precision.size else 0):
-            if c.vectors[LIMIT, i] < math.inf or i == j:
-                entry = precision[c.variables[j] * c.data.deviations.size + c.variables[i]]
-                c.primal[row + i] = entry / c.vectors[SCALE, i] / c.vectors[SCALE, j]
-    fill(c.dual[size * c.stride :], 0.0)
-    mirror_lower(c, c.dual)
+            centre = load(box.centre, i)
+            move = load(component.covariance, row + i) - centre
+            store(component.covariance, row + i, centre + share * move)
+            store(component.precision, row + i, splat(0.0))
+        component.covariance[row + j] = 1.0
+        component.precision[row + j] = 1.0
+        if precision.size:
+            _read_precision_row(component, precision, j, box.radius)
+    fill(component.covariance[size * component.stride :], 0.0)
+    mirror_lower(component, component.covariance)
 
 
 @jit("step")
-def start_thresholded(c: Component) -> bool:
-    """Start from S shrunk to the nearest point to zero in the box. False if that is not sparse."""
-    size, kept = c.variables.size, splat(0.0)
+def _read_precision_row(component: Component, guess: Floats, j: int, penalties: Floats) -> None:
+    """Rescale row j of a guess into Θ, leaving out the edges that an infinite penalty forbids."""
+    variables = component.variables
+    source = guess[variables[j] * component.problem.deviations.size :]
+    target = component.precision[j * component.stride :]
+    row_scale = component.scales[j]
+    for i in range(component.size):
+        if penalties[i] < math.inf or i == j:
+            target[i] = source[np.uint64(variables[i])] / component.scales[i] / row_scale
+
+
+@jit("step")
+def start_thresholded(component: Component) -> bool:
+    """Start W from S soft-thresholded, which may be indefinite. False if that is not sparse."""
+    size = component.size
+    box = component.box
+    n_nonzero = splat(0.0)
     for j in range(size):
-        read_box(c, j)
-        row = j * c.stride
+        read_box(component, j, box)
+        row = j * component.stride
         for i in range(0, size, LANES):
-            sample = load(c.vectors[SAMPLE], i)
-            rest = max(splat(0.0), abs(sample) - load(c.vectors[LIMIT], i))
-            kept += where_positive(rest, splat(1.0), splat(0.0))
-            store(c.dual, row + i, where_positive(sample, rest, 0.0 - rest))
-            store(c.primal, row + i, splat(0.0))
-        c.dual[row + j] = c.primal[row + j] = 1.0
-        if total(kept) > _MOST_NEIGHBOURS * (j + 8):
+            centre = load(box.centre, i)
+            shrunk = max(splat(0.0), abs(centre) - load(box.radius, i))
+            n_nonzero += where_positive(shrunk, splat(1.0), splat(0.0))
+            store(component.covariance, row + i, where_positive(centre, shrunk, 0.0 - shrunk))
+            store(component.precision, row + i, splat(0.0))
+        component.covariance[row + j] = 1.0
+        component.precision[row + j] = 1.0
+        if total(n_nonzero) > _MOST_NEIGHBOURS * (j + _GRACE_ROWS):
             return False
-    fill(c.dual[size * c.stride :], 0.0)
+    fill(component.covariance[size * component.stride :], 0.0)
     return True
 
 
 @jit("step")
-def _set_diagonal(c: Component, value: float) -> None:
-    for j in range(c.variables.size):
-        c.dual[j * c.stride + j] = value
+def _set_ridge(component: Component, ridge: float) -> None:
+    for j in range(component.size):
+        component.covariance[j * component.stride + j] = 1.0 + ridge
+
+
+@jit("step")
+def _is_definite(component: Component, shift: float) -> bool:
+    """Whether W + shift·I is positive definite."""
+    return shifted_log_det(component, component.covariance, shift) > -math.inf
+
+
+@jit("step")
+def _first_ridge(component: Component) -> float:
+    """A ridge of which half would make W definite, or 0 if W is definite already."""
+    if _is_definite(component, -SINGULAR):
+        return 0.0
+    ridge = _FIRST_RIDGE
+    while ridge <= _MOST_RIDGE * component.size and not _is_definite(component, 0.5 * ridge):
+        ridge *= 4.0
+    return ridge
+
+
+@jit("step")
+def _ridge_step(component: Component, step: float) -> float:
+    """Halve `step` until W's diagonal can safely fall by it. Return 0 if it cannot fall at all."""
+    while not _is_definite(component, -_RIDGE_MARGIN * step - SINGULAR):
+        step *= 0.5
+        if step < SINGULAR:
+            return 0.0
+    return step
+
+
+@jit("step")
+def _is_unbounded(component: Component) -> bool:
+    """Whether the objective falls without limit along multiples of Θ."""
+    symmetrise(component)
+    certificate = certify(component, CLIP)
+    return certificate.log_det > -math.inf and certificate.linear < 0.0
 
 
 @jit("allocating")
-def make_definite(c: Component, stop: StopFlag) -> bool:
+def make_definite(component: Component, stop: StopFlag) -> bool:
     """Mend a start that an indefinite S or zero penalties left indefinite. False if none can be.
 
-    The diagonal is raised, and lowered again as sweeps push the smallest eigenvalue up.
+    A ridge is added to W's diagonal, and taken away as sweeps push the smallest eigenvalue up.
     """
-    if shifted_log_det(c, c.dual, -_SINGULAR) > -math.inf:
-        return True
-    excess = 0.05
-    while shifted_log_det(c, c.dual, 0.5 * excess) == -math.inf:
-        excess *= 4.0
-        if excess > 8.0 * c.variables.size:  # some correlation is far above 1
+    ridge = _first_ridge(component)
+    step = ridge
+    for _ in range(_MOST_RIDGE_STEPS):
+        if ridge == 0.0:
             break
-    step = excess
-    for _ in range(500):
-        _set_diagonal(c, 1.0 + excess)
-        for _ in range(30):
-            change = sweep(c, Pace(0.0, 0.0, True), stop)
-            if change < 0.01:
-                break
-        symmetrise(c)
-        found = certify(c, False)
-        unbounded = found.log_det > -math.inf and found.linear < 0.0
-        if unbounded or change == BREAKDOWN or stop_requested(stop):
-            return False
-        step = min(2.0 * step, excess)
-        while shifted_log_det(c, c.dual, -1.25 * step - _SINGULAR) == -math.inf:
-            step *= 0.5
-            if step < _SINGULAR:
+        _set_ridge(component, ridge)
+        for _ in range(_SWEEPS_PER_RIDGE):
+            change = sweep(component, EXACT, stop)
+            if change == BREAKDOWN or stop_requested(stop):
                 return False
-        excess -= step
-        if excess == 0.0:
-            _set_diagonal(c, 1.0)
-            return True
-    return False
+            if change < _SETTLED:
+                break
+        if _is_unbounded(component):
+            return False
+        step = _ridge_step(component, min(2.0 * step, ridge))
+        if step == 0.0:
+            return False
+        ridge -= step
+    _set_ridge(component, ridge)
+    return ridge == 0.0
