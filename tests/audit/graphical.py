@@ -345,8 +345,8 @@ _sabotage(
 _sabotage(
     "the refit always gives up",
     "refit.py",
-    "n_unknowns * n_equations <= _LARGEST_SYSTEM",
-    "n_unknowns < 0",
+    "n_unknowns * n_equations > _LARGEST_SYSTEM",
+    "n_unknowns > 0",
 )
 _sabotage(
     "the refit is never adopted",

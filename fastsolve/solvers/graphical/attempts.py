@@ -111,18 +111,17 @@ def first_attempt(
     component: Component, guess: Matrices, tol: float, budget: int, stop: StopFlag
 ) -> Attempt:
     """Start the component, and take up to `budget` loose sweeps."""
-    spent = 0
     # A cold start that may not be definite is worth a try, since it is usually a sweep ahead.
-    if guess.covariance.size == 0 and budget > 1 and start_thresholded(component):
-        attempt = _ascend_loosely(component, tol, budget, stop)
-        if attempt.converged or attempt.sweeps == budget:
-            return attempt
-        spent = attempt.sweeps
-    start_from_guess(component, guess.covariance, guess.precision)
-    attempt = _ascend_loosely(component, tol, budget - spent, stop)
-    return Attempt(
-        certificate=attempt.certificate, sweeps=spent + attempt.sweeps, converged=attempt.converged
-    )
+    thresholded = guess.covariance.size == 0 and budget > 1 and start_thresholded(component)
+    sweeps = 0
+    while True:
+        if not thresholded:
+            start_from_guess(component, guess.covariance, guess.precision)
+        certificate, taken, converged = _ascend_loosely(component, tol, budget - sweeps, stop)
+        sweeps += taken
+        if converged or sweeps == budget or not thresholded:
+            return Attempt(certificate=certificate, sweeps=sweeps, converged=converged)
+        thresholded = False  # That start broke down, so the safe one gets the rest of the budget.
 
 
 @jit("allocating")

@@ -6,11 +6,12 @@ from typing import NamedTuple
 from fastsolve.arrays import Floats, Ints, StopFlag
 from fastsolve.jit.kernel import jit
 from fastsolve.jit.stop import stop_requested
+from fastsolve.linalg.vectors import aligned
 from fastsolve.solvers.graphical.attempts import first_attempt, second_attempt
-from fastsolve.solvers.graphical.certificate import Certificate, allowed_gap
+from fastsolve.solvers.graphical.certificate import Certificate, allowed_gap, certify_unfinished
 from fastsolve.solvers.graphical.component import Component, new_component, write_solution
 from fastsolve.solvers.graphical.problem import Matrices, Problem
-from fastsolve.solvers.graphical.refit import refit
+from fastsolve.solvers.graphical.refit import refit, refit_workspace_size
 
 # The methods, in the order in which AUTOMATIC turns to them. Asking for one by name forces it:
 # FIRST_ATTEMPT and SECOND_ATTEMPT then run alone, and REFIT replaces whatever the sweeps found.
@@ -79,9 +80,11 @@ def _solve_component(
     forced = effort.method == REFIT
     if (stalled or forced) and certificate.gap < math.inf and not stop_requested(stop):
         gap_to_beat = math.inf if forced else certificate.gap + certificate.rounding
-        certificate, improved = refit(component, component.trial, gap_to_beat)
-        if improved:
-            method = REFIT
+        n_floats = refit_workspace_size(component)
+        if n_floats > 0:
+            if refit(component, component.trial, gap_to_beat, aligned(n_floats)):
+                method = REFIT
+            certificate = certify_unfinished(component)
     return certificate, sweeps, method
 
 

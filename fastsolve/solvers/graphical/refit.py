@@ -16,11 +16,22 @@ import numpy as np
 from fastsolve.arrays import Floats
 from fastsolve.jit.kernel import jit
 from fastsolve.linalg.least_squares import least_squares_room, solve_least_squares
-from fastsolve.linalg.vectors import aligned, copy, fill
-from fastsolve.solvers.graphical.certificate import Certificate, certify_unfinished, shifted_log_det
+from fastsolve.linalg.vectors import copy, fill
+from fastsolve.solvers.graphical.certificate import certify_unfinished, shifted_log_det
 from fastsolve.solvers.graphical.component import Component, adopt_covariance
 
 _LARGEST_SYSTEM = 2.5e7  # entries, which take 200 MB
+
+
+@jit("step")
+def _system_shape(component: Component) -> tuple[int, int]:
+    """The numbers of equations and of unknowns."""
+    n_unknowns = 0
+    for i in range(component.size):
+        for j in range(i, component.size):
+            if component.precision[np.uint64(i * component.stride + j)] != 0.0:
+                n_unknowns += 1
+    return component.size * (component.size + 1) // 2, n_unknowns
 
 
 @jit("step")
@@ -43,8 +54,8 @@ def _fill_column(component: Component, root: Floats, i: int, j: int, out: Floats
             equation += 1
 
 
-@jit("deferred")
-def fit_precision(component: Component, system: Floats, target: Floats, room: Floats) -> bool:
+@jit("step")
+def _fit_precision(component: Component, workspace: Floats) -> bool:
     """Replace Θ's nonzeros by their joint fit to W. False, with Θ unchanged, if there is none."""
     size = component.size
     stride = component.stride
@@ -53,16 +64,20 @@ def fit_precision(component: Component, system: Floats, target: Floats, room: Fl
         return False
     root = component.trial  # The test for definiteness is a Cholesky factorisation.
 
+    n_equations, n_unknowns = _system_shape(component)
+    target = workspace[:n_equations]
+    system = workspace[n_equations : (n_unknowns + 1) * n_equations]
+    room = workspace[(n_unknowns + 1) * n_equations :]
     fill(target, 0.0)
-    diagonal = 0
-    n_unknowns = 0
+    diagonal = 0  # the equation for entry (i, i)
+    unknown = 0
     for i in range(size):
         target[diagonal] = 1.0
         diagonal += size - i
         for j in range(i, size):
             if precision[i * stride + j] != 0.0:
-                _fill_column(component, root, i, j, system[n_unknowns * target.size :])
-                n_unknowns += 1
+                _fill_column(component, root, i, j, system[unknown * n_equations :])
+                unknown += 1
     if not solve_least_squares(system, n_unknowns, target, room):
         return False
 
@@ -77,34 +92,29 @@ def fit_precision(component: Component, system: Floats, target: Floats, room: Fl
     return True
 
 
-@jit("step")
-def _count_unknowns(component: Component) -> int:
-    count = 0
-    for i in range(component.size):
-        for j in range(i, component.size):
-            if component.precision[i * component.stride + j] != 0.0:
-                count += 1
-    return count
+@jit("deferred")
+def refit_workspace_size(component: Component) -> int:
+    """The floats that `refit` needs, or 0 if its system would be too large."""
+    n_equations, n_unknowns = _system_shape(component)
+    if n_unknowns * n_equations > _LARGEST_SYSTEM:
+        return 0
+    system_and_target = (n_unknowns + 1) * n_equations
+    return component.precision.size + system_and_target + least_squares_room(n_unknowns)
 
 
-@jit("allocating")
-def refit(component: Component, dual_point: Floats, gap_to_beat: float) -> tuple[Certificate, bool]:
-    """Fit Θ to the W in the lower triangle of `dual_point`, and keep it if it beats the gap.
+@jit("deferred")
+def refit(component: Component, dual_point: Floats, gap_to_beat: float, workspace: Floats) -> bool:
+    """Take W from the lower triangle of `dual_point`, and fit Θ to it. Return whether Θ changed.
 
-    Returns the certificate of whichever Θ is kept, and whether that is the refit. Gaps are compared
-    with their rounding errors included.
+    It changes only if its gap, with the rounding error, falls below `gap_to_beat`.
     """
     adopt_covariance(component, dual_point)
-    n_unknowns = _count_unknowns(component)
-    n_equations = component.size * (component.size + 1) // 2
-    if n_unknowns * n_equations <= _LARGEST_SYSTEM:
-        swept = np.empty(component.precision.size)
-        copy(component.precision, swept)
-        system = aligned(n_unknowns * n_equations)
-        target = aligned(n_equations)[:n_equations]
-        if fit_precision(component, system, target, aligned(least_squares_room(n_unknowns))):
-            certificate = certify_unfinished(component)
-            if certificate.gap + certificate.rounding < gap_to_beat:
-                return certificate, True
-            copy(swept, component.precision)
-    return certify_unfinished(component), False
+    swept = workspace[: component.precision.size]
+    copy(component.precision, swept)
+    if not _fit_precision(component, workspace[swept.size :]):
+        return False
+    certificate = certify_unfinished(component)
+    if certificate.gap + certificate.rounding < gap_to_beat:
+        return True
+    copy(swept, component.precision)
+    return False
