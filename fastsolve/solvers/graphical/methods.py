@@ -8,7 +8,12 @@ from fastsolve.jit.kernel import jit
 from fastsolve.jit.stop import stop_requested
 from fastsolve.linalg.vectors import aligned
 from fastsolve.solvers.graphical.attempts import first_attempt, second_attempt
-from fastsolve.solvers.graphical.certificate import Certificate, allowed_gap, certify_unfinished
+from fastsolve.solvers.graphical.certificate import (
+    GAP_ROUNDING,
+    Certificate,
+    allowed_gap,
+    certify_unfinished,
+)
 from fastsolve.solvers.graphical.component import Component, new_component, write_solution
 from fastsolve.solvers.graphical.problem import Matrices, Problem
 from fastsolve.solvers.graphical.refit import refit, refit_workspace_size
@@ -98,6 +103,23 @@ def _status(certificate: Certificate, effort: Effort, size: int, stop: StopFlag)
     return CONVERGED if passed else UNCONVERGED
 
 
+@jit("step")
+def _solve_isolated(problem: Problem, j: int, out: Matrices) -> Summary:
+    """A variable with no edge has a closed form, which is what one sweep would find."""
+    deviation = problem.deviations[j]
+    diagonal = j * problem.deviations.size + j
+    out.covariance[diagonal] = deviation * deviation
+    out.precision[diagonal] = 1.0 / (deviation * deviation)
+    return Summary(
+        linear=1.0,
+        log_det=-2.0 * math.log(deviation),
+        gap=GAP_ROUNDING,
+        sweeps=1,
+        method=FIRST_ATTEMPT,
+        status=CONVERGED,
+    )
+
+
 @jit("entry")
 def solve_components(
     problem: Problem,
@@ -115,7 +137,11 @@ def solve_components(
     """
     so_far = _NO_COMPONENTS
     for k in range(len(bounds)):
-        component = new_component(problem, order[bounds[k, 0] : bounds[k, 1]], workspace)
+        variables = order[bounds[k, 0] : bounds[k, 1]]
+        if variables.size == 1 and effort.method < SECOND_ATTEMPT:
+            so_far = combined(so_far, _solve_isolated(problem, variables[0], out))
+            continue
+        component = new_component(problem, variables, workspace)
         certificate, sweeps, method = _solve_component(component, guess, effort, stop)
         status = _status(certificate, effort, component.size, stop)
         solved = status < ABANDONED
