@@ -12,6 +12,7 @@ from scipy.sparse.linalg import aslinearoperator
 import fastsolve as fs
 from bench import problems
 from bench.references import completion as references
+from fastsolve.parallel import one_blas_thread
 
 SOLVERS = {
     "soft_impute": lambda M, unit=1.0, **options: fs.soft_impute(M, 0.5 * unit, **options),
@@ -63,13 +64,18 @@ def check_factors(fit):
     assert_allclose(fit.Vt @ fit.Vt.T, np.eye(fit.rank), atol=1e-9)
 
 
+@one_blas_thread()  # on busy cores, BLAS's threads mostly wait for each other
+def spectral_norm(M):
+    return norm(M, 2)
+
+
 def soft_impute_gap_is_true(seed, largest=40):
     M, rng = random_matrix(seed, largest)
-    alpha = norm(np.nan_to_num(M), 2) * 10 ** rng.uniform(-3, 0.1)
+    alpha = spectral_norm(np.nan_to_num(M)) * 10 ** rng.uniform(-3, 0.1)
     fit = fs.soft_impute(M, alpha)
     check_factors(fit)
     residual = np.nan_to_num(M - fit.to_dense())
-    dual = residual * min(1, alpha / norm(residual, 2))
+    dual = residual * min(1, alpha / spectral_norm(residual))
     assert fit.objective == pytest.approx(norm(residual) ** 2 / 2 + alpha * fit.s.sum(), rel=1e-10)
     assert fit.objective - np.nansum(dual * (M - dual / 2)) <= fit.gap + 1e-11 * fit.objective
     assert fit.gap <= 1.001e-6 * fit.objective

@@ -9,24 +9,28 @@ from scipy.sparse.linalg import aslinearoperator
 
 import fastsolve as fs
 from bench.references import completion as references
-from fastsolve.solvers.completion import exact, spectrum
-from fastsolve.solvers.completion.observed import Sampling, check_observed
-from fastsolve.solvers.completion.soft_impute import Limits
-from fastsolve.solvers.completion.svt import _Thresholder
+from fastsolve.parallel import one_blas_thread
+from fastsolve.solvers.completion import exact, spectrum, svt, thresholding
+from fastsolve.solvers.completion.limits import Limits
+from fastsolve.solvers.completion.observed import check_observed
+from fastsolve.solvers.completion.power_steps import power_step
+from fastsolve.solvers.completion.sampling import Sampling
 from tests.audit.completion import check_exact, check_soft_impute, default_tau, matrix_of, shrink
 from tests.test_completion import gappy
 
 
+@one_blas_thread()  # as the solvers call it
 def bounds_by_step(M):
     """The bounds on ‖M‖₂ that a search offers on its way, and its last."""
     sampling, offered = Sampling(check_observed(M)), []
-    nothing = np.empty((sampling.m, 0)), np.empty((sampling.n, 0))
-    found = spectrum.outside(
-        sampling, sampling.values, *nothing, lambda low, high, steps: offered.append(high)
+    nothing = spectrum.Factors.zero(sampling)
+    found = spectrum.search_outside(
+        sampling, sampling.values, nothing, lambda low, high, steps: offered.append(high)
     )
     return sampling.scale * np.array([*offered, found.bound])
 
 
+@one_blas_thread()
 def with_spectrum(values, top_direction, rng):
     others = rng.standard_normal((values.size, values.size - 1))
     return np.linalg.qr(np.column_stack([top_direction, others]))[0] * values
@@ -106,10 +110,35 @@ def test_svts_dual_bound_holds_for_a_subspace_that_has_not_settled(tau):
     M, Y = rng.standard_normal((2, 60, 70))
     sampling = Sampling(check_observed(M))
     Y = Y + np.outer(*(rng.standard_normal(side) for side in Y.shape))
-    state = _Thresholder(sampling, 2.0 * tau, 60)
-    state._power_step(Y @ state.block, Y.ravel())
-    dual = Y.ravel() @ sampling.values - norm(shrink(Y, 2.0 * tau)) ** 2 / 2
-    assert state.dual_bound(Y.ravel(), np.inf) <= dual
+    entries = Y.ravel()
+    found = power_step(sampling.pattern, entries, rng.standard_normal(70 * 16), 2.0 * tau, 60)
+    X = svt._kept(sampling, found, 2.0 * tau)
+    progress = thresholding.new_ascent(0).progress[0]
+    progress["reward"] = entries @ sampling.values
+    progress["square"] = X.s @ X.s
+    progress["leak"] = thresholding.leak(sampling.pattern, entries, found)
+    rest = svt._bound_remainder(sampling, entries, X, 2.0 * tau, passing=-1.0).bound
+    dual = progress["reward"] - norm(shrink(Y, 2.0 * tau)) ** 2 / 2
+    assert thresholding.dual_bound(progress, 2.0 * tau, 60 - found.rank, rest) <= dual
+
+
+@pytest.mark.parametrize(("shape", "filled"), [((15, 12), 0.7), ((50, 70), 0.3), ((90, 45), 0.6)])
+def test_compiled_svt_takes_the_same_steps_as_python(shape, filled):
+    M = gappy(*shape, 2, filled)[0]
+    M[3] = M[:, 5] = np.nan
+    tau = default_tau(M)
+    with pytest.warns(fs.ConvergenceWarning):
+        expected = fs.svt(M, tau=tau, max_iter=8)
+    assert_allclose(fs.compiled.svt(M, tau, 1e-6, 8).matrix, expected.to_dense(), atol=1e-8)
+    fit = fs.compiled.svt(M, tau, 1e-6)
+    assert fit.converged and fit.objective == pytest.approx(fs.svt(M, tau=tau).objective, rel=1e-5)
+
+
+def test_a_step_that_only_oscillates_is_refused_early():
+    """The misfit stays bounded for tens of thousands of iterations."""
+    M = gappy(60, 60, 3, 0.1, uneven=True)[0]
+    with pytest.raises(ValueError, match="step"):
+        fs.svt(M, step=1.2 / (M == M).mean(), max_iter=10_000)
 
 
 def test_compiled_svt_does_not_stop_at_a_point_that_is_only_feasible():

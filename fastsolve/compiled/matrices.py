@@ -10,8 +10,9 @@ from fastsolve.compiled.inputs import budget, finite, floats, level, read_only
 from fastsolve.compiled.proximal import l1
 from fastsolve.jit.kernel import jit
 from fastsolve.linalg.rounding import LARGEST_VALUE, SMALLEST_SPREAD
-from fastsolve.linalg.vectors import blend, inner
+from fastsolve.linalg.vectors import blend
 from fastsolve.montecarlo import lda_kernel as lda
+from fastsolve.solvers.completion.dense_svt import complete_in_place
 from fastsolve.solvers.graphical import solve
 from fastsolve.solvers.graphical.component import workspace_size
 from fastsolve.solvers.graphical.structure import Data, asymmetry, connected_components
@@ -103,43 +104,33 @@ def shrink_singular_values(M: Any, threshold: float) -> Floats:
 
 @jit("entry")
 def svt(M: Any, tau: float, tol: float = 1e-6, max_iter: int = 100_000) -> Completion:
-    """The problem of `fastsolve.svt`, with NaN for gaps, by full decompositions: for small M."""
+    """`fastsolve.svt` with NaN for gaps. A slow problem is not handed over to another method."""
     m, n = M.shape
-    values = floats(M)
-    seen = np.zeros(M.size)
+    entries = floats(M)
     largest = 0.0
-    for e in range(M.size):
-        if math.isnan(values[e]):
-            values[e] = 0.0
-        else:
-            seen[e] = 1.0
-            largest = max(largest, abs(values[e]))
+    for entry in entries:
+        if not math.isnan(entry):
+            largest = max(largest, abs(entry))
     if M.size == 0 or largest > LARGEST_VALUE or 0.0 < largest < SMALLEST_SPREAD:
         raise ValueError("M must not be empty, or hold inf, or be too large or small to square")
-    scale = math.sqrt(inner(values, values)) if largest else 1.0
-    penalty = l1(tau)
-    tolerance = max(level(tol), 1e-12)
-    point, velocity, residual = np.zeros(M.size), np.zeros(M.size), np.empty(M.size)
-    n_iter = 0
-    while True:
-        X, cost = shrink_spectrum(penalty, point.reshape((m, n)), 1.0)
-        flat = X.ravel()
-        n_iter += 1
-        for e in range(values.size):
-            residual[e] = seen[e] * (values[e] - flat[e])
-        objective = cost + inner(flat, flat) / 2
-        gap = -inner(point, residual)  # X minimises the Lagrangian at this multiplier
-        misfit = math.sqrt(inner(residual, residual)) / scale
-        converged = misfit <= tolerance and abs(gap) <= tolerance * objective
-        if converged or n_iter >= budget(max_iter):
-            gap = max(gap, 0.0) if misfit <= tolerance else math.inf
-            return Completion(X.copy(), objective, gap, n_iter, converged)
-        # A step of 1 on the multiplier, with momentum that is dropped once it points downhill.
-        blend(1.0, velocity, 1.0, residual, velocity)
-        if inner(velocity, residual) < 0.0:
-            blend(0.0, velocity, 0.0, velocity, velocity)
-        blend(1.0, point, 1.0, residual, point)
-        blend(1.0, point, 1.0, velocity, point)
+    threshold = level(tau)
+    tolerance = level(tol)
+    iterations = budget(max_iter)
+    if largest == 0.0:
+        return Completion(np.zeros((m, n)), 0.0, 0.0, 0, True)
+
+    record = complete_in_place(entries, n, largest, threshold, tolerance, iterations)
+    for e in range(entries.size):
+        if math.isnan(entries[e]):  # its row or column has no observation
+            entries[e] = 0.0
+    unit = largest * largest
+    return Completion(
+        matrix=entries.reshape((m, n)),
+        objective=unit * record[0].objective,
+        gap=unit * record[0].gap,
+        n_iter=record[0].n_iter,
+        converged=record[0].converged,
+    )
 
 
 @jit("entry")
@@ -147,6 +138,7 @@ def lda_trial(rng: Any, d: int, n0: int, n1: int, gamma: float, pooled: bool = F
     """One trial of `fastsolve.lda_error`, with a known or a `pooled` covariance."""
     if min(d, n0, n1) < 1 or (pooled and d > n0 + n1 - 2):
         raise ValueError("d, n0 and n1 must be at least 1, and d at most n0 + n1 - 2 if pooled")
-    size, kind = d + 0, lda.POOLED if pooled else lda.KNOWN  # a sum is always int64
+    size = d + 0  # A sum is always int64, so the kernel is compiled for one type only.
+    kind = lda.POOLED if pooled else lda.KNOWN
     experiment = lda.Experiment(size, n0 + 0, n1 + 0, level(gamma), size, kind, 0.0, 0.0, 0.0)
     return float(lda.draw_errors(rng, experiment, 1, np.zeros(1, np.int64))[0])

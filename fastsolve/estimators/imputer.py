@@ -12,6 +12,9 @@ from fastsolve.inputs import checks
 from fastsolve.linalg.rounding import CONSTANT
 from fastsolve.solvers.completion.soft_impute import soft_impute, soft_impute_cv
 
+_FOLDS = 5
+_FALLBACK_ALPHA = 1.0  # for data with fewer observations than folds
+
 
 class SoftImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
     """Replace NaN with the predictions of `fastsolve.soft_impute`.
@@ -42,23 +45,27 @@ class SoftImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
     @warns_once
     def fit(self, X: Any, y: Any = None) -> Self:
         checks.flag(self.keep_empty_features, "keep_empty_features")
-        X = np.ma.masked_invalid(
-            validated(self, X, dtype=np.float64, ensure_all_finite="allow-nan")
-        )
-        self.mean_, varies = (
-            X.mean(axis=0).filled(0.0),
-            (X.std(axis=0) > CONSTANT * abs(X.mean(axis=0))).filled(False),
-        )
-        self.scale_ = np.where(varies & self.standardize, X.std(axis=0).filled(1.0), 1.0)
-        M, options = (
-            (X - self.mean_) / self.scale_,
-            {name: getattr(self, name) for name in ("max_rank", "tol", "max_iter")},
-        )
-        if self.alpha is None and X.count() >= 5:
-            self.low_rank_ = soft_impute_cv(M, **options).best
+        X = validated(self, X, dtype=np.float64, ensure_all_finite="allow-nan")
+        X = np.ma.masked_invalid(X)
+        means = X.mean(axis=0)
+        deviations = X.std(axis=0)
+        varies = (deviations > CONSTANT * abs(means)).filled(False)
+        self.mean_ = means.filled(0.0)
+        self.scale_ = np.where(varies & self.standardize, deviations.filled(1.0), 1.0)
+
+        M = (X - self.mean_) / self.scale_
+        limits: dict[str, Any] = {
+            "max_rank": self.max_rank,
+            "tol": self.tol,
+            "max_iter": self.max_iter,
+        }
+        if self.alpha is None and X.count() >= _FOLDS:
+            self.low_rank_ = soft_impute_cv(M, cv=_FOLDS, **limits).best
         else:
-            self.low_rank_ = soft_impute(M, 1.0 if self.alpha is None else self.alpha, **options)
-        self.alpha_, self.n_iter_ = self.low_rank_.alpha, max(self.low_rank_.n_iter, 1)
+            alpha = _FALLBACK_ALPHA if self.alpha is None else self.alpha
+            self.low_rank_ = soft_impute(M, alpha, **limits)
+        self.alpha_ = self.low_rank_.alpha
+        self.n_iter_ = max(self.low_rank_.n_iter, 1)  # scikit-learn expects at least 1
         return self
 
     def transform(self, X: Any) -> Any:
@@ -66,10 +73,13 @@ class SoftImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         X = validated(
             self, X, reset=False, dtype=np.float64, ensure_all_finite="allow-nan", copy=True
         )
-        if (rows := np.flatnonzero(np.isnan(X).any(axis=1))).size:
+        is_gap = np.isnan(X)
+        rows = np.flatnonzero(is_gap.any(axis=1))
+        if rows.size:
             filled = self.low_rank_.fold_in((X[rows] - self.mean_) / self.scale_).to_dense()
-            X[rows] = np.where(np.isnan(X[rows]), filled * self.scale_ + self.mean_, X[rows])
-        if not (dropped := self._dropped()).size:
+            X[rows] = np.where(is_gap[rows], filled * self.scale_ + self.mean_, X[rows])
+        dropped = self._dropped()
+        if dropped.size == 0:
             return X
         names = self.feature_names_in_[dropped] if hasattr(self, "feature_names_in_") else dropped
         warn_at_users_line(

@@ -16,22 +16,22 @@ _PACKAGE = "fastsolve.solvers.completion"
 LANCZOS = route("Lanczos bound", f"{_PACKAGE}.spectrum._bound")
 WHOLE_SPACE = route(
     "whole-space bound",
-    f"{_PACKAGE}.factorisation.outside",
+    f"{_PACKAGE}.factorisation.search_outside",
     lambda found, *_: found.bound == found.values[0] > 0,
 )
 DENSE_PATTERN = route(
     "dense pattern",
-    f"{_PACKAGE}.soft_impute.Sampling",
+    f"{_PACKAGE}.penalised.Sampling",
     lambda sampling, _: sampling.pattern.starts.size == 0,
 )
 SPARSE_PATTERN = route(
     "sparse pattern",
-    f"{_PACKAGE}.soft_impute.Sampling",
+    f"{_PACKAGE}.penalised.Sampling",
     lambda sampling, _: sampling.pattern.starts.size > 0,
 )
-THRESHOLDING = route("svt's dual bound", f"{_PACKAGE}.svt._Thresholder.dual_bound")
+THRESHOLDING = route("svt's dual bound", f"{_PACKAGE}.svt._bound_remainder")
 HAND_OVER = route("svt's hand-over", f"{_PACKAGE}.svt.match_entries")
-BARRIER = route("barrier for soft_impute", f"{_PACKAGE}.soft_impute.follow_central_path")
+BARRIER = route("barrier for soft_impute", f"{_PACKAGE}.penalised.follow_central_path")
 EXACT_BARRIER = route("barrier for exact entries", f"{_PACKAGE}.exact.follow_central_path")
 ORTHONORMAL_ROWS = route("orthonormal rows", f"{_PACKAGE}.recovery._with_orthonormal_rows")
 UNIT_ROWS = route("unit rows", f"{_PACKAGE}.recovery._with_unit_rows")
@@ -255,8 +255,15 @@ def compiled_svt(rng, report):
     options = limits(rng, report)
     tol = options.get("tol", 1e-6)
     fit = solve_compiled(report, fs.compiled.svt, M, tau, **options)
-    hint = matrix_of(Report(report.auditor, report.seed).solve(fs.svt, M, tau=tau))  # not timed
+    untimed = Report(report.auditor, report.seed)
+    hint = matrix_of(untimed.solve(fs.svt, M, tau=tau))
     check_exact(M, fit, fit.matrix.astype(np.longdouble), tau, 1, tol, hint)
+
+    # Both interfaces run one kernel. Their iterates part only as rounding errors build up.
+    early = solve_compiled(untimed, fs.compiled.svt, M, tau, tol=tol, max_iter=4)
+    in_python = untimed.solve(fs.svt, M, tau=tau, tol=tol, max_iter=4)
+    assert norm(early.matrix - in_python.to_dense()) <= 1e-7 * norm(np.nan_to_num(M))
+    assert (early.n_iter, early.converged) == (in_python.n_iter, in_python.converged)
 
 
 @auditor(1, 40, [ORTHONORMAL_ROWS, UNIT_ROWS])
@@ -357,56 +364,54 @@ def _sabotage(name, file, old, new, auditor=None):
 _sabotage(
     "no margin on the Lanczos bound",
     "spectrum.py",
-    "math.sqrt(_bound(squares, first, last, block, m - rank))",
-    "largest",
+    "math.sqrt(_bound(squares, first, last, lanczos.remainder, m - rank))",
+    "estimate",
 )
 _sabotage("the Lanczos bound takes chances", "spectrum.py", "_CHANCE = 1e-8", "_CHANCE = 1e-2")
 _sabotage(
     "the whole-space bound is short",
     "spectrum.py",
-    "                bound = largest\n",
-    "                bound = 0.99 * largest\n",
+    "            bound = estimate\n",
+    "            bound = 0.99 * estimate\n",
 )
 _sabotage(
     "the residual's norm ignores its leaks",
-    "factorisation.py",
-    "down, across = self.leaks",
-    "down, across = 0.0, 0.0",
+    "optimality.py",
+    "left, right = self.left_leak, self.right_leak",
+    "left, right = 0.0, 0.0",
     "soft_impute",
 )
 _sabotage(
     "soft_impute's dual point is not shrunk",
-    "soft_impute.py",
-    "kept = min(alpha / bound, 1.0) if bound else 1.0",
-    "kept = 1.0",
+    "penalised.py",
+    "shrink = min(alpha / bound, 1.0) if bound else 1.0",
+    "shrink = 1.0",
     "soft_impute",
 )
 _sabotage(
     "the dense pattern counts its gaps as zeros",
-    "observed.py",
-    "np.zeros(m * n), np.zeros(m * n)",
-    "np.zeros(m * n), np.ones(m * n)",
+    "sampling.py",
+    "ones = np.zeros(self.m * self.n)",
+    "ones = np.ones(self.m * self.n)",
     "soft_impute",
 )
 _sabotage(
     "the sparse pattern drops its zeros",
-    "observed.py",
-    "        stored = stored.tocsc() if self.transposed else stored\n",
-    "        stored = stored.tocsc() if self.transposed else stored\n"
-    "        stored.eliminate_zeros()\n"
-    "        rows = stored.indices\n",
+    "sampling.py",
+    "        starts = stored.indptr",
+    "        stored.eliminate_zeros()\n        starts = stored.indptr",
     "soft_impute",
 )
 _sabotage(
     "a small penalty is approached in one stride",
-    "soft_impute.py",
+    "penalised.py",
     "_LONGEST_STRIDE = 30",
     "_LONGEST_STRIDE = 1e300",
 )
 _sabotage(
     "terms that overshoot are grown again",
     "factorisation.py",
-    "if self.s.size > s.size:",
+    "if self.rank > before.s.size:",
     "if True:",
 )
 _sabotage("the barrier always gives up", "barrier.py", "_MOST_STEPS = 200", "_MOST_STEPS = 1")
@@ -419,44 +424,50 @@ _sabotage(
 _sabotage(
     "the multipliers' bound always agrees",
     "exact.py",
-    "return objective() - max(float(lower), 0.0),",
-    "return 0.0,",
+    "return _objective(X, self.tau) - _dual_bound(reward, X, norm, self.tau)",
+    "return 0.0",
     "complete",
 )
 _sabotage(
     "complete gives an infeasible point a gap",
     "exact.py",
-    " if misfit <= tol * scale else math.inf",
+    " if is_feasible else math.inf",
     "",
     "complete",
 )
 _sabotage(
     "svt's dual bound always agrees",
-    "svt.py",
-    "lower = state.dual_bound(Y, objective * (1 - tol))",
+    "thresholding.py",
+    "lower = dual_bound(progress, problem.tau, problem.pattern.n_rows - rank, rest)",
     "lower = objective",
 )
 _sabotage(
     "svt's dual bound ignores the leak",
-    "svt.py",
-    "(math.hypot(size, beyond) + leak)",
-    "math.hypot(size, beyond)",
+    "thresholding.py",
+    "excess * excess) + progress.leak",
+    "excess * excess)",
 )
 _sabotage(
     "svt gives an infeasible point a gap",
-    "svt.py",
-    " if misfit <= tol * scale else math.inf",
-    "",
+    "thresholding.py",
+    "progress.gap = math.inf",
+    "progress.gap = 0.0",
     "svt",
 )
 _sabotage(
-    "svt never hands over", "svt.py", "may_hand_over = not step", "may_hand_over = False", "svt"
+    "svt never hands over", "svt.py", "may_hand_over = step is None", "may_hand_over = False", "svt"
 )
 _sabotage(
-    "compiled svt's bound always agrees",
-    "compiled/matrices.py",
-    "gap = -inner(point, residual)",
-    "gap = 0.0",
+    "compiled svt's bound is short",
+    "dense_svt.py",
+    "largest = singular_values_of_gram(vectors, m, m)[0]",
+    "largest = 0.9 * singular_values_of_gram(vectors, m, m)[0]",
+)
+_sabotage(
+    "an oscillating step is never refused",
+    "step_length.py",
+    "_OSCILLATIONS = 1000",
+    "_OSCILLATIONS = 10**9",
 )
 _sabotage(
     "recovery leaves its rows in their units",
@@ -480,9 +491,4 @@ _sabotage(
     "    floors = ",
     "    gaps[:] = 0.0\n    floors = ",
 )
-_sabotage(
-    "the default grid never grows",
-    "soft_impute.py",
-    "if grid.relative and eps is None and",
-    "if False and",
-)
+_sabotage("the default grid never grows", "soft_impute.py", "if is_automatic and", "if False and")

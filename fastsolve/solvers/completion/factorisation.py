@@ -1,12 +1,14 @@
 """Minimise ½‖observed(target − X)‖² + alpha·(‖X‖∗ + ‖X‖²/2tau) over factors of adaptive width.
 
 Each round restores the factors to a singular value decomposition, drops terms that do not pay for
-their penalty, adds directions in which the residual's singular values exceed alpha, and descends.
+their penalty, adds directions in which the residual's singular values exceed alpha, and takes a
+burst of steps of descent. Mishra, Meyer, Bach and Sepulchre (2013) alternate in the same way.
+
+Throughout, `rest` is the norm of the residual outside the singular subspaces of X.
 """
 
 import math
 from collections.abc import Callable
-from typing import NamedTuple
 
 import numpy as np
 
@@ -14,189 +16,178 @@ from fastsolve.arrays import Floats, StopFlag
 from fastsolve.inputs import checks
 from fastsolve.parallel import one_blas_thread
 from fastsolve.solvers.completion.descent import Descent, descend
-from fastsolve.solvers.completion.observed import Sampling, lane_block
+from fastsolve.solvers.completion.optimality import Review, prune_and_review
+from fastsolve.solvers.completion.pattern import WORK_PER_CALL
+from fastsolve.solvers.completion.sampling import Sampling, lane_block
 from fastsolve.solvers.completion.spectrum import (
+    Factors,
     Outside,
-    largest_singular_value,
-    outside,
+    search_outside,
     singular_triplets,
 )
 
-_SHORTEST_BURST, _LONGEST_BURST = 5, 3000
-_WORK_PER_CALL = 3e8  # products between returns to Python, where Ctrl-C is seen
-_ECHO = 2.5  # an error inside the subspaces shows outside them as up to this multiple
-_PATIENCE = 12  # rounds without progress that count as a stall
+# These were tuned on the benchmark workloads.
+_SHORTEST_BURST = 5
+_LONGEST_BURST = 3000
+_BURSTS_IN_HISTORY = 20  # a burst is at least the steps taken so far, over this
+_LEAST_REDUCTION = 0.3  # a burst aims to multiply the gradient's norm by at most this,
+_MOST_REDUCTION = 1e-4  # and by at least this
+_AMPLIFICATION = 2.5  # an error inside the subspaces shows outside them as up to this multiple
+_SEARCH_MARGIN = 0.7  # on the error at which the next search is due
+_NEARLY_DONE = 0.8  # a shortfall, with the rest assumed harmless, that is worth a search
+_CLOSE_BOUND = 1.01  # a search that cannot certify ends once its bound is this near its estimate
+_PROGRESS = 0.9  # a round makes progress if its error is below this share of the best so far
+_PATIENCE = 12  # rounds without progress that count as a stall,
+_STALL_LEVEL = 1e4  # if the error is within this multiple of its rounding
 
-
-class Review(NamedTuple):
-    """R, the residual less alpha/tau·X, seen from the singular subspaces U and V of X."""
-
-    residual: Floats
-    nuclear: float  # ‖X‖∗
-    overlap: float  # ⟨R, X⟩
-    core: float  # ‖UᵀRV‖
-    leaks: tuple[float, float]  # of RV out of U, and of RᵀU out of V
-    error: float  # how far UᵀRV is from alpha·I, or the leaks from 0
-
-    def norm_bound(self, rest: float) -> float:
-        """Above ‖R‖₂, if `rest` is above that of the block outside both subspaces."""
-        down, across = self.leaks
-        return (
-            math.hypot(self.core + rest, down - across)
-            + math.hypot(self.core - rest, down + across)
-        ) / 2
-
-
-# A review and a bound for the rest, to a number that is at most 1 if they are good enough.
+# From a review and a bound on the rest, to a number that is at most 1 if they are good enough.
 Shortfall = Callable[[Review, float], float]
 
 
-def _visible_below(rest: float, alpha: float) -> float:
-    """The error at which a singular value this far above alpha cannot be the error's echo."""
-    return math.sqrt(max(rest - alpha, 0.0) * (rest + alpha)) / _ECHO
+def _telling_error(rest: float, alpha: float) -> float:
+    """The error below which a singular value this far above alpha cannot be due to the error."""
+    return math.sqrt(max(rest - alpha, 0.0) * (rest + alpha)) / _AMPLIFICATION
+
+
+def _reduction(error: float, search_below: float, shortfall: float) -> float:
+    """What a burst should multiply the gradient by, to reach the next search or the tolerance."""
+    to_search = search_below / (error + 1e-300)
+    to_finish = 1 / max(shortfall, 1.0) if shortfall > _NEARLY_DONE else 0.0
+    return min(max(0.5 * max(to_search, to_finish), _MOST_REDUCTION), _LEAST_REDUCTION)
 
 
 class Factorisation:
-    """X = U·diag(s)·Vᵀ, kept from one penalty or target to the next."""
+    """Holds the factors `X` from one penalty or target to the next, and counts `iterations`."""
 
     def __init__(
         self, sampling: Sampling, max_rank: int, stop: StopFlag, tau: float = math.inf
     ) -> None:
+        self.sampling = sampling
+        self.max_rank = max_rank
+        self.stop = stop
         self.tau = tau
-        self.sampling, self.max_rank, self.stop, self.iterations = sampling, max_rank, stop, 0
-        self.U, self.s, self.V = np.empty((sampling.m, 0)), np.empty(0), np.empty((sampling.n, 0))
-        self._rest = math.inf  # the last estimate of the norm outside the subspaces
+        self.X = Factors.zero(sampling)
+        self.iterations = 0
+        self._rest = math.inf  # as last estimated
 
-    def _adopt(self, left: Floats, right: Floats) -> None:
-        self.U, self.s, self.V = singular_triplets(left, right)
-
-    def _coverage(self, U: Floats, V: Floats) -> Floats:
-        """Each row's and each column's share of the other side's singular vectors."""
-        ones = self.sampling.pattern.ones
-        return np.vstack(
-            [self.sampling.times(ones, V * V), self.sampling.transposed_times(ones, U * U)]
-        )
+    @property
+    def rank(self) -> int:
+        return self.X.s.size
 
     def _review(self, target: Floats, alpha: float) -> Review:
-        sampling = self.sampling
-        while True:
-            U, s, V = self.U, self.s, self.V
-            residual, self._cover = (
-                target - sampling.sample(U * s, V),
-                self._coverage(U, V) + alpha / self.tau,
-            )
-            down = sampling.times(residual, V) - U * (alpha / self.tau * s)
-            core = U.T @ down
-            # A term stays if its best weight, with all else fixed, is above zero.
-            kept = (
-                s * np.einsum("ik,ik,ik->k", U, U, self._cover[: sampling.m]) + core.diagonal()
-                > alpha
-            )
-            if kept.all():
-                break
-            self.U, self.s, self.V = U[:, kept], s[kept], V[:, kept]
-        across = sampling.transposed_times(residual, U) - V * (alpha / self.tau * s)
-        self._pull = np.vstack([down, across])
-        leaks = largest_singular_value(down - U @ core), largest_singular_value(across - V @ core.T)
-        error = max(*leaks, largest_singular_value(core - alpha * np.eye(s.size)))
-        return Review(
-            residual,
-            float(s.sum()),
-            float(s @ core.diagonal()),
-            largest_singular_value(core),
-            leaks,
-            error,
-        )
+        self.X, review = prune_and_review(self.sampling, self.X, target, alpha, alpha / self.tau)
+        return review
 
-    def _grow(self, residual: Floats, left: Floats, alpha: float, least_gain: float) -> None:
+    def _with_new_terms(
+        self, X: Factors, residual: Floats, left: Floats, alpha: float, least_gain: float
+    ) -> Factors:
         """Add a term for each of the residual's `left` singular vectors, at its best weight.
 
         Each singular value counts as at least the share `least_gain` above alpha.
         """
         sampling = self.sampling
         ridge = alpha / self.tau
-        checks.require_memory(
-            12 * (sampling.m + sampling.n) * (self.s.size + left.shape[1]),
-            "a solution of this rank",
-        )
+        rank = X.s.size + left.shape[1]
+        checks.require_memory(12 * (sampling.m + sampling.n) * rank, "a solution of this rank")
         right = sampling.transposed_times(residual, left)
-        right = right - self.V @ (self.V.T @ right)
+        right = right - X.V @ (X.V.T @ right)
         values = np.linalg.norm(right, axis=0)
         right /= values
+
+        # Each weight is first the best for its term alone. A line search then scales them all.
         gains = np.maximum(values - alpha, least_gain * values)
-        covered = left * left * sampling.times(sampling.pattern.ones, right * right)
-        weights = gains / (covered.sum(axis=0) + ridge)
+        observed_squares = left * left * sampling.times(sampling.pattern.ones, right * right)
+        weights = gains / (observed_squares.sum(axis=0) + ridge)
         change = sampling.sample(left * weights, right)
         weights *= gains @ weights / (change @ change + ridge * weights @ weights)
-        self._adopt(np.hstack([self.U * self.s, left * weights]), np.hstack([self.V, right]))
+        return singular_triplets(np.hstack([X.U * X.s, left * weights]), np.hstack([X.V, right]))
 
     def _widen(self, review: Review, found: Outside, target: Floats, alpha: float) -> Review:
         """Take in the directions whose singular values exceed alpha, and review the result."""
-        U, s, V = self.U, self.s, self.V
+        before = self.X
         excess = found.values - alpha
-        # Far from the optimum, the lesser directions are likely to be echoes of the first.
+        # Far from the optimum, the lesser directions are likely to vanish once the first is fitted.
         threshold = 0.5 * excess[0] if excess[0] > 0.5 * alpha else 0.0
-        left = found.left[:, excess > threshold][:, : self.max_rank - s.size]
+        left = found.left[:, excess > threshold][:, : self.max_rank - self.rank]
         # Descent is slow to enlarge a tiny term, so each starts with a generous weight.
-        self._grow(review.residual, left, alpha, least_gain=1e-3)
+        self.X = self._with_new_terms(before, review.residual, left, alpha, least_gain=1e-3)
         wider = self._review(target, alpha)
-        if self.s.size > s.size:
+        if self.rank > before.s.size:
             return wider
         # Between them the new terms overshot, and were dropped. One at its exact weight cannot.
-        self.U, self.s, self.V = U, s, V
-        self._grow(review.residual, left[:, :1], alpha, least_gain=1e-15)
+        self.X = self._with_new_terms(before, review.residual, left[:, :1], alpha, least_gain=1e-15)
         return self._review(target, alpha)
 
     def _descend(self, review: Review, alpha: float, count: int, reduction: float) -> None:
-        sampling, rank, roots = self.sampling, self.s.size, np.sqrt(self.s)
-        blocks = lane_block(5, sampling.m + sampling.n, rank)
-        blocks[0, : sampling.m, :rank], blocks[0, sampling.m :, :rank] = (
-            self.U * roots,
-            self.V * roots,
+        """Take up to `count` steps on A = U·√s and B = V·√s. This uses up the review's residual."""
+        m = self.sampling.m
+        pattern = self.sampling.pattern
+        rank = self.rank
+        roots = np.sqrt(self.X.s)
+        blocks = lane_block(5, m + self.sampling.n, rank)
+        factors, curvature, downhill, last_downhill, direction = blocks
+        factors[:m, :rank] = self.X.U * roots
+        factors[m:, :rank] = self.X.V * roots
+        curvature[:, :rank] = review.curvature * self.X.s
+        downhill[:, :rank] = review.downhill * roots
+        width = factors.shape[1]
+        size = review.residual.size
+        work = Descent(
+            factors=factors.ravel(),
+            curvature=curvature.ravel(),
+            downhill=downhill.ravel(),
+            last_downhill=last_downhill.ravel(),
+            direction=direction.ravel(),
+            residual=review.residual,
+            linear=np.empty(size),
+            quadratic=np.empty(size),
+            left_grams=np.empty((3, width**2)),
+            right_grams=np.empty((3, width**2)),
+            ridge=alpha / self.tau,
         )
-        blocks[1, :, :rank], blocks[2, :, :rank] = self._cover * self.s, self._pull * roots
-        work = Descent._make(
-            (
-                *blocks.reshape(5, -1),
-                review.residual,
-                *np.empty((2, review.residual.size)),
-                np.empty((6, blocks.shape[2] ** 2)),
-                alpha / self.tau,
-            )
-        )
-        stretch = 1 + int(
-            _WORK_PER_CALL / (5 * blocks.shape[2] * review.residual.size + 4 * blocks.size)
-        )
-        energy, taken = descend(sampling.pattern, work, alpha, 0.0, 0.0, 1)
-        enough = energy * reduction**2
-        while taken < count and energy > enough and not self.stop[0]:
-            energy, more = descend(
-                sampling.pattern, work, alpha, energy, enough, min(stretch, count - taken)
-            )
-            taken += more
+
+        steps_per_call = 1 + int(WORK_PER_CALL / (5 * width * size + 4 * blocks.size))
+        square, taken = descend(pattern, work, alpha, 0.0, 0.0, 1)
+        enough = square * reduction**2
+        while taken < count and square > enough and not self.stop[0]:
+            steps = min(steps_per_call, count - taken)
+            square, steps = descend(pattern, work, alpha, square, enough, steps)
+            taken += steps
         self.iterations += taken
-        self._adopt(blocks[0, : sampling.m, :rank], blocks[0, sampling.m :, :rank])
+        self.X = singular_triplets(factors[:m, :rank], factors[m:, :rank])
 
     def bound_rest(self, review: Review, shortfall: Shortfall) -> float:
-        """A bound outside the subspaces that is good enough, or else close to the truth."""
+        """A bound on the rest that is good enough, or else close to the truth."""
 
-        def decided(low: float, high: float, _: int) -> bool:
-            return shortfall(review, high) <= 1 or (
-                shortfall(review, low) > 1 and high <= 1.01 * low
-            )
-
-        return outside(self.sampling, review.residual, self.U, self.V, decided).bound
-
-    def _search(self, review: Review, alpha: float, shortfall: Shortfall, certain: bool) -> Outside:
-        def decided(low: float, high: float, steps: int) -> bool:
-            if shortfall(review, high) <= 1 or high < alpha:
+        def is_decided(estimate: float, bound: float, _: int) -> bool:
+            if shortfall(review, bound) <= 1:
                 return True
-            settled = _visible_below(low, alpha) > review.error or high - low < review.error
-            return steps >= 4 + self.s.size // 8 and (
-                not certain or (settled and shortfall(review, low) > 1)
-            )
+            return shortfall(review, estimate) > 1 and bound <= _CLOSE_BOUND * estimate
 
-        return outside(self.sampling, review.residual, self.U, self.V, decided)
+        return search_outside(self.sampling, review.residual, self.X, is_decided).bound
+
+    def _search(self, review: Review, alpha: float, shortfall: Shortfall, certify: bool) -> Outside:
+        """Look for new directions. To `certify`, go on until the bound passes or plainly cannot."""
+        fewest_steps = 4 + self.rank // 8  # for useful directions; tuned on the benchmark workloads
+
+        def is_decided(estimate: float, bound: float, steps: int) -> bool:
+            if shortfall(review, bound) <= 1 or bound < alpha:
+                return True
+            if steps < fewest_steps:
+                return False
+            if not certify:
+                return True
+            is_telling = _telling_error(estimate, alpha) > review.error
+            is_settled = is_telling or bound - estimate < review.error
+            return is_settled and shortfall(review, estimate) > 1
+
+        return search_outside(self.sampling, review.residual, self.X, is_decided)
+
+    def _next_burst(self, burst: int, last_rank: int) -> int:
+        """Bursts lengthen while the rank holds, and with the work already spent."""
+        burst = 2 * burst if self.rank == last_rank else burst // 2
+        shortest = max(_SHORTEST_BURST, self.iterations // _BURSTS_IN_HISTORY)
+        return min(max(burst, shortest), _LONGEST_BURST)
 
     @one_blas_thread()  # NumPy's and SciPy's pools would fight over these many small products
     def solve(
@@ -208,40 +199,40 @@ class Factorisation:
         certify: bool = True,
     ) -> tuple[Review, float]:
         """Return the last review, and a bound on the rest if asked to `certify`, or an estimate."""
-        burst, idle, best = _SHORTEST_BURST, 0, math.inf
-        look_below = _visible_below(self._rest, alpha)
-        noise, rank = 1e-16 * float(np.linalg.norm(target)), self.s.size
+        rounding = 1e-16 * float(np.linalg.norm(target))
+        search_below = _telling_error(self._rest, alpha)
+        burst = _SHORTEST_BURST
+        last_rank = self.rank
+        best_error = math.inf
+        idle_rounds = 0
         while True:
             review = self._review(target, alpha)
-            lack = shortfall(review, min(self._rest, alpha))
-            idle, best = (0, review.error) if review.error < 0.9 * best else (idle + 1, best)
-            stalled = idle > _PATIENCE and review.error < 1e4 * noise
-            if (
-                self.iterations >= max_iter
-                or stalled
-                or self.stop[0]
-                or (lack <= 0.8 and self.s.size >= self.max_rank)
-            ):
+            hoped_shortfall = shortfall(review, min(self._rest, alpha))
+            is_nearly_done = hoped_shortfall <= _NEARLY_DONE
+            idle_rounds += 1
+            if review.error < _PROGRESS * best_error:
+                best_error = review.error
+                idle_rounds = 0
+            has_stalled = idle_rounds > _PATIENCE and review.error < _STALL_LEVEL * rounding
+            may_grow = self.rank < self.max_rank
+            must_stop = self.iterations >= max_iter or self.stop[0]
+            if must_stop or has_stalled or (is_nearly_done and not may_grow):
                 return review, self.bound_rest(review, shortfall)
-            if (lack <= 0.8 or review.error <= look_below) and self.s.size < self.max_rank:
-                found = self._search(review, alpha, shortfall, certify and lack <= 0.8)
+
+            if may_grow and (is_nearly_done or review.error <= search_below):
+                found = self._search(review, alpha, shortfall, certify and is_nearly_done)
                 self._rest = float(found.values[0])
-                if shortfall(review, rest := found.bound if certify else self._rest) <= 1:
+                rest = found.bound if certify else self._rest
+                if shortfall(review, rest) <= 1:
                     return review, rest
-                look_below = 0.7 * _visible_below(self._rest, alpha)
-                if look_below > 0.7 * review.error and self._rest - alpha > noise:
+                telling_error = _telling_error(self._rest, alpha)
+                search_below = _SEARCH_MARGIN * telling_error
+                if telling_error > review.error and self._rest - alpha > rounding:
                     review = self._widen(review, found, target, alpha)
-                    best = math.inf
-                    look_below *= 0.7
-            # Bursts lengthen while the rank holds, and with the work already spent.
-            burst, rank = 2 * burst if rank == self.s.size else burst // 2, self.s.size
-            burst = min(max(burst, _SHORTEST_BURST, self.iterations // 20), _LONGEST_BURST)
-            needed = max(
-                look_below / (review.error + 1e-300), 1 / max(lack, 1.0) if lack > 0.8 else 0.0
-            )
-            self._descend(
-                review,
-                alpha,
-                min(burst, max_iter - self.iterations),
-                min(max(0.5 * needed, 1e-4), 0.3),
-            )
+                    best_error = math.inf
+                    search_below *= _SEARCH_MARGIN
+
+            burst = self._next_burst(burst, last_rank)
+            last_rank = self.rank
+            reduction = _reduction(review.error, search_below, hoped_shortfall)
+            self._descend(review, alpha, min(burst, max_iter - self.iterations), reduction)

@@ -6,7 +6,7 @@ evidence. An array is always taken as the matrix itself.
 
 import itertools
 import re
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from fastsolve.inputs import tables
 
 _FIELDS = (3, 4)  # the fourth is usually a time
 _FEWEST_RECORDS = 20  # below this, ids are too few to be told from measurements by their values
+_FEWEST_IN_TUPLE = 4  # the same for a tuple of three arrays, which is rarely meant as three rows
 _LONGEST_SCALE = 11  # whole numbers on a scale of answers, such as 0 to 10
 _MOST_RATINGS = 21  # that scale, in halves
 _STRAY = 0.01  # the share of records that may lack a value, or repeat a cell, by accident
@@ -21,6 +22,17 @@ _ROW_IDS = re.compile(r"(user|customer|member|visitor|row|u)[_ ]?(id|idx|index)?
 _COLUMN_IDS = re.compile(
     r"(item|movie|product|book|song|joke|col|column|i)[_ ]?(id|idx|index)?|j", re.I
 )
+
+
+class _Records(NamedTuple):
+    fields: Any
+    names: Any
+    fewest: int = _FEWEST_RECORDS  # the records needed to judge the fields by their values
+
+
+class _Coded(NamedTuple):
+    levels: np.ndarray  # a field's distinct values, sorted
+    codes: np.ndarray  # each record's position among them
 
 
 def _field(entries: Any) -> np.ndarray:
@@ -64,45 +76,52 @@ def _hold_ids(fields: list[np.ndarray]) -> bool:
     gaps = sum(int(np.isnan(field).sum()) for field in fields if field.dtype.kind == "f")
     if gaps > max(1, _STRAY * count):
         return False
-    distinct = [np.unique(field, return_inverse=True) for field in fields[:3]]
-    recurring = [j for j in range(3) if _is_whole(fields[j]) and 1 < distinct[j][0].size < count]
+    coded = [_Coded(*np.unique(field, return_inverse=True)) for field in fields[:3]]
+    recurring = [j for j in range(3) if _is_whole(fields[j]) and 1 < coded[j].levels.size < count]
     for first, second in itertools.combinations(recurring, 2):
-        (users, rows), (items, columns) = distinct[first], distinct[second]
-        if not gaps and np.unique(rows * count + columns).size >= (1 - _STRAY) * count:
-            return True
-        # With a gap or repeated cells, whole measurements look much the same: ask for more.
-        fewer, more = sorted((users.size, items.size))
-        rated = distinct[3 - first - second][0].size <= _MOST_RATINGS
-        numbered = _counts_from_start(users) and _counts_from_start(items)
-        if more > _LONGEST_SCALE and 2 * fewer <= count and (rated or numbered):
+        users = coded[first]
+        items = coded[second]
+        ratings = coded[3 - first - second]
+        if not gaps:
+            cells = np.unique(users.codes * count + items.codes)
+            if cells.size >= (1 - _STRAY) * count:
+                return True
+        # With a gap or repeated cells, whole measurements look much the same, so ask for more.
+        fewer, more = sorted((users.levels.size, items.levels.size))
+        is_rated = ratings.levels.size <= _MOST_RATINGS
+        is_numbered = _counts_from_start(users.levels) and _counts_from_start(items.levels)
+        if more > _LONGEST_SCALE and 2 * fewer <= count and (is_rated or is_numbered):
             return True
     return False
 
 
-def _as_records(M: Any) -> tuple[Any, Any, int]:
-    """M's fields, if it could be records; their names; and how many records would be telling."""
+def _as_records(M: Any) -> _Records | None:
+    """Read a table, a list of rows or a list of columns as records, if its shape allows."""
     if not isinstance(M, list | tuple):
         names = tables.column_names(M) or ()
-        return (tables.columns(M) if len(names) in _FIELDS else ()), names, _FEWEST_RECORDS
+        return _Records(tables.columns(M), names) if len(names) in _FIELDS else None
     if M and len(M[0]) in _FIELDS and (len(M) not in _FIELDS or hasattr(M[0], "_fields")):
-        return list(zip(*M, strict=True)), getattr(M[0], "_fields", ()), _FEWEST_RECORDS
+        return _Records(list(zip(*M, strict=True)), names=getattr(M[0], "_fields", ()))
     if len(M) not in _FIELDS:
-        return (), (), 0
-    # Three rows are rarely written as a tuple of arrays, so these need less evidence.
-    is_telling = isinstance(M, tuple) and len(M) == 3 and not isinstance(M[0], list | tuple)
+        return None
     names = tuple(getattr(column, "name", None) for column in M)
-    return M, names, 4 if is_telling else _FEWEST_RECORDS
+    is_three_arrays = isinstance(M, tuple) and len(M) == 3 and not isinstance(M[0], list | tuple)
+    return _Records(M, names, fewest=_FEWEST_IN_TUPLE if is_three_arrays else _FEWEST_RECORDS)
 
 
 def _is_long(M: Any) -> bool:
     try:
-        given, names, fewest = _as_records(M)
-        fields = [_field(entries) for entries in given]
+        records = _as_records(M)
+        if records is None:
+            return False
+        fields = [_field(entries) for entries in records.fields]
     except (TypeError, ValueError):
-        return False  # not even rectangular, which the checks that follow explain
+        return False  # It is not even rectangular, which the checks that follow explain.
     if len({field.size for field in fields}) != 1:
         return False
-    return _named_as_ids(names, fields) or (fields[0].size >= fewest and _hold_ids(fields))
+    if _named_as_ids(records.names, fields):
+        return True
+    return fields[0].size >= records.fewest and _hold_ids(fields)
 
 
 def refuse_long_table(M: Any) -> None:

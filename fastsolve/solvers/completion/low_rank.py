@@ -10,9 +10,11 @@ from fastsolve.inputs import checks, tables
 from fastsolve.inputs.tables import Names
 from fastsolve.results import Result, warn_unconverged
 from fastsolve.solvers.completion.new_rows import regress_rows
-from fastsolve.solvers.completion.observed import Sampling, check_observed
+from fastsolve.solvers.completion.observed import Observed, check_observed
 from fastsolve.solvers.completion.offsets import Offsets
 from fastsolve.solvers.completion.rows import entries_at
+from fastsolve.solvers.completion.sampling import Sampling
+from fastsolve.solvers.completion.spectrum import NEGLIGIBLE, Factors
 
 
 def _positions(index: Any, name: str, size: int) -> Ints:
@@ -78,7 +80,8 @@ class LowRank(Result):
 
     def predict(self, rows: Any, cols: Any) -> Any:
         """The entries at these positions, which broadcast against each other."""
-        i, j = _positions(rows, "rows", self.shape[0]), _positions(cols, "cols", self.shape[1])
+        i = _positions(rows, "rows", self.shape[0])
+        j = _positions(cols, "cols", self.shape[1])
         try:
             i, j = np.broadcast_arrays(i, j)
         except ValueError:
@@ -86,12 +89,15 @@ class LowRank(Result):
                 f"rows and cols must pair up, but have shapes {i.shape} and {j.shape}"
             ) from None
         checks.require_memory(4 * i.size, "this many predictions")
-        if i.size < sum(self.shape):
+        if i.size < sum(self.shape):  # too few to repay a copy of the factors
             values = np.einsum("...k,k,k...->...", self.U[i], self.s, self.Vt[:, j])
         else:
-            factors = np.ascontiguousarray(self.U * self.s), self.Vt.T.copy()
-            values = entries_at(*factors, i.flatten(), j.flatten()).reshape(i.shape)
-        return (values + self.offsets.at(i, j) if self.offsets else values)[()]
+            left = np.ascontiguousarray(self.U * self.s)
+            right = self.Vt.T.copy()
+            values = entries_at(left, right, i.flatten(), j.flatten()).reshape(i.shape)
+        if self.offsets:
+            values = values + self.offsets.at(i, j)
+        return values[()]  # a scalar, for scalar positions
 
     def to_dense(self) -> Floats:
         checks.require_memory(self.shape[0] * self.shape[1], "the dense matrix (see predict)")
@@ -101,34 +107,42 @@ class LowRank(Result):
             dense += self.offsets.mean + self.offsets.rows[:, None]
         return dense
 
+    def _check_new_rows(self, M: Any) -> Observed:
+        observed = check_observed(M, new_rows=True)
+        order = tables.positions(observed.column_names, "M", self.column_names, "the fit")
+        if order:
+            observed = observed.with_columns(order)
+        if observed.shape[1] != self.shape[1]:
+            raise ValueError(f"M has {observed.shape[1]} columns, but the fit has {self.shape[1]}")
+        return observed
+
     def fold_in(self, M: Any) -> "LowRank":
         """Complete new rows, given as for `soft_impute`, with the column factors held fixed.
 
         Each is a ridge regression on them, the one that the fitted rows solve too. The columns of
         a table are matched by name.
         """
-        observed = check_observed(M, new_rows=True)
-        if order := tables.positions(observed.column_names, "M", self.column_names, "the fit"):
-            observed = observed.with_columns(order)
-        if observed.shape[1] != self.shape[1]:
-            raise ValueError(f"M has {observed.shape[1]} columns, but the fit has {self.shape[1]}")
-        offsets = self.offsets and self.offsets.for_rows(observed)
-        if offsets:
+        observed = self._check_new_rows(M)
+        offsets = None
+        if self.offsets:
+            offsets = self.offsets.for_rows(observed)
             observed = offsets.removed_from(observed)
         roots = np.sqrt(self.s)
         fit = regress_rows(observed, np.ascontiguousarray(self.Vt.T * roots), self.alpha)
         warn_unconverged("fold_in", not fit.converged, 1)
+
+        # The new rows are coef·diag(roots)·Vt. Decomposing the first two factors restores an SVD.
         seen = np.diff(observed.starts()) > 0
-        left, s, turn = np.linalg.svd(fit.coef[seen] * roots, full_matrices=False)
-        kept = s > 1e-15 * s.max(initial=0.0)
+        left, s, rotation = np.linalg.svd(fit.coef[seen] * roots, full_matrices=False)
+        kept = s > NEGLIGIBLE * s.max(initial=0.0)
         U = np.zeros((seen.size, s.size))
         U[seen] = left
         return LowRank(
             U[:, kept],
             s[kept],
-            turn[kept] @ self.Vt,
-            fit.objective,
-            fit.gap,
+            rotation[kept] @ self.Vt,
+            objective=fit.objective,
+            gap=fit.gap,
             n_iter=0,
             converged=fit.converged,
             empty_rows=np.flatnonzero(~seen),
@@ -139,8 +153,9 @@ class LowRank(Result):
         )
 
     def __repr__(self) -> str:
-        empty = self.empty_rows.size, self.empty_columns.size
-        note = f", {empty[0]} rows and {empty[1]} columns unobserved" if any(empty) else ""
+        note = ""
+        if self.empty_rows.size or self.empty_columns.size:
+            note = f", {self.empty_rows.size} rows and {self.empty_columns.size} columns unobserved"
         return (
             f"LowRank({self.shape[0]}×{self.shape[1]} of rank {self.rank}{note}, "
             f"objective={self.objective:.6g}, gap={self.gap:.1e}, converged={self.converged})"
@@ -159,23 +174,23 @@ class Certificate(NamedTuple):
 
 def as_low_rank(
     sampling: Sampling,
-    factors: tuple[Floats, Floats, Floats],
+    X: Factors,
     certificate: Certificate,
     alpha: float = 0.0,
     offsets: Offsets | None = None,
 ) -> LowRank:
-    """`factors` are U, s and V for `sampling`."""
-    U, V = sampling.restore(factors[0], factors[2])
+    """The result for the user's matrix, from the factors X of `sampling`."""
+    U, V = sampling.restore(X.U, X.V)
     return LowRank(
         U,
-        sampling.scale * factors[1],
+        sampling.scale * X.s,
         V.T,
-        float(certificate.objective),
-        float(certificate.gap),
-        certificate.n_iter,
-        bool(certificate.converged),
-        empty_rows=np.flatnonzero(~sampling.present[0]),
-        empty_columns=np.flatnonzero(~sampling.present[1]),
+        objective=float(certificate.objective),
+        gap=float(certificate.gap),
+        n_iter=certificate.n_iter,
+        converged=bool(certificate.converged),
+        empty_rows=np.flatnonzero(~sampling.has_row),
+        empty_columns=np.flatnonzero(~sampling.has_column),
         alpha=alpha,
         offsets=offsets,
         residual=float(certificate.residual),

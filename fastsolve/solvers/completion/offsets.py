@@ -1,14 +1,19 @@
-"""Row and column offsets, shrunk as a two-way model with random effects would shrink them."""
+"""Row and column offsets, shrunk as a two-way model with random effects would shrink them.
+
+The model is entry = mean + row effect + column effect + noise. Backfitting alternates between the
+two sets of effects, and each sweep estimates their variances and the noise's anew (Schall, 1991).
+"""
 
 from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
-from fastsolve.arrays import Floats
+from fastsolve.arrays import Floats, Ints
 from fastsolve.solvers.completion.observed import Observed
 
-_SWEEPS = 40
+_SWEEPS = 40  # tuned on the benchmark workloads
+_SHRINKAGE_RANGE = 1e-9, 1e9  # keeps the ratios finite when a variance is 0
 
 
 class Offsets(NamedTuple):
@@ -19,52 +24,72 @@ class Offsets(NamedTuple):
     columns: Floats
     shrinkage: float  # a row's offset counts this many zeros among its observations
 
-    def at(self, rows: object, columns: object) -> Floats:
-        return np.asarray(self.mean + self.rows.take(rows) + self.columns.take(columns))  # type: ignore[call-overload]
+    def at(self, rows: Ints, columns: Ints) -> Floats:
+        return np.asarray(self.mean + self.rows.take(rows) + self.columns.take(columns))
 
     def removed_from(self, observed: Observed) -> Observed:
         return observed._replace(values=observed.values - self.at(observed.rows, observed.columns))
 
     def for_rows(self, observed: Observed) -> "Offsets":
         """The offsets of these rows, with the columns' held as they are."""
-        rest, count = (
-            observed.values - self.mean - self.columns[observed.columns],
-            observed.shape[0],
-        )
-        weights = np.bincount(observed.rows, minlength=count) + self.shrinkage
-        return self._replace(rows=np.bincount(observed.rows, rest, count) / weights)
+        n_rows = observed.shape[0]
+        residual = observed.values - self.mean - self.columns[observed.columns]
+        weights = np.bincount(observed.rows, minlength=n_rows) + self.shrinkage
+        return self._replace(rows=np.bincount(observed.rows, residual, n_rows) / weights)
+
+
+class _Side:
+    """The effects of the rows, or those of the columns."""
+
+    def __init__(self, positions: Ints, values: Floats, size: int) -> None:
+        self.counts = np.bincount(positions, minlength=size)
+        self.sums = np.bincount(positions, values, size)
+        self.effects = np.zeros(size)
+        self.shrinkage = 1.0  # the noise's variance over that of the effects
+        self.freedom = 0.0  # the effective number of effects
+
+    def refit(self, other_sums: Floats) -> float:
+        """Fit the effects, given the other side's summed over each line. Return the intercept."""
+        reliability = self.counts / (self.counts + self.shrinkage)
+        self.freedom = float(reliability.sum())
+        means = (self.sums - other_sums) / np.maximum(self.counts, 1)
+        intercept = float(reliability @ means / self.freedom)
+        self.effects = reliability * (means - intercept)
+        return intercept
+
+    def added_square(self, intercept: float) -> float:
+        """What these effects alone add to the residual sum of squares."""
+        return float((self.counts * (self.effects + 2 * intercept) - 2 * self.sums) @ self.effects)
+
+    def update_shrinkage(self, noise: float, total_square: float) -> None:
+        ratio = float(noise * self.freedom / (self.effects @ self.effects + 1e-12 * total_square))
+        lowest, highest = _SHRINKAGE_RANGE
+        self.shrinkage = min(max(ratio, lowest), highest)
 
 
 def fit_offsets(observed: Observed) -> Offsets:
-    """Alternate between the sides, estimating each one's variance and the noise's on the way."""
-    sides, size = (observed.rows, observed.columns), observed.values.size
-    mean = float(observed.values[0] + (observed.values - observed.values[0]).mean())
+    count = observed.values.size
+    first = observed.values[0]  # Subtracting it first makes the mean of equal entries exact.
+    mean = float(first + (observed.values - first).mean())
     values = observed.values - mean
-    seen = sparse.csr_array(
-        (np.ones(size), observed.columns, observed.starts()), shape=observed.shape
+    total_square = float(values @ values)
+    rows = _Side(observed.rows, values, observed.shape[0])
+    columns = _Side(observed.columns, values, observed.shape[1])
+    if total_square == 0:
+        return Offsets(mean, rows.effects, columns.effects, rows.shrinkage)
+
+    by_row = sparse.csr_array((np.ones(count), observed.columns, observed.starts()), observed.shape)
+    by_column = by_row.T
+    for _ in range(_SWEEPS):
+        columns.refit(by_column @ rows.effects)
+        column_sums = by_row @ columns.effects
+        intercept = rows.refit(column_sums)
+        # The residual sum of squares, expanded so that it needs no pass over the entries.
+        square = total_square + count * intercept**2 + 2 * rows.effects @ column_sums
+        square += rows.added_square(intercept) + columns.added_square(intercept)
+        noise = max(square, 0.0) / max(count - rows.freedom - columns.freedom, 1.0)
+        rows.update_shrinkage(noise, total_square)
+        columns.update_shrinkage(noise, total_square)
+    return Offsets(mean + intercept, rows.effects, columns.effects, rows.shrinkage).for_rows(
+        observed
     )
-    counts = [np.bincount(side, minlength=n) for side, n in zip(sides, observed.shape, strict=True)]
-    sums = [np.bincount(side, values, n) for side, n in zip(sides, observed.shape, strict=True)]
-    effects, shrinkage, square = [np.zeros(n) for n in observed.shape], [1.0, 1.0], values @ values
-    level, across = 0.0, (seen, seen.T)
-    for _ in range(_SWEEPS if square else 0):
-        for k in (1, 0):
-            others = across[k] @ effects[1 - k]
-            trust = counts[k] / (counts[k] + shrinkage[k])
-            means = (sums[k] - others) / np.maximum(counts[k], 1)
-            level = float(trust @ means / trust.sum())
-            effects[k] = trust * (means - level)
-        freedom = [float((counts[k] / (counts[k] + shrinkage[k])).sum()) for k in (0, 1)]
-        left = square + size * level**2 + 2 * effects[0] @ others
-        left += sum(
-            (counts[k] * (effects[k] + 2 * level) - 2 * sums[k]) @ effects[k] for k in (0, 1)
-        )
-        noise = max(left, 0.0) / max(size - sum(freedom), 1.0)
-        shrinkage = [
-            min(
-                max(float(noise * freedom[k] / (effects[k] @ effects[k] + 1e-12 * square)), 1e-9),
-                1e9,
-            )
-            for k in (0, 1)
-        ]
-    return Offsets(mean + level, effects[0], effects[1], shrinkage[0]).for_rows(observed)

@@ -23,6 +23,8 @@ from fastsolve.jit.lanes import (
 from fastsolve.linalg.lapack import multiply, multiply_by_transpose
 from fastsolve.linalg.vectors import fill
 
+WORK_PER_CALL = 3e8  # the multiplications between returns to Python, where Ctrl-C is seen
+
 
 class Pattern(NamedTuple):
     n_rows: int
@@ -33,65 +35,77 @@ class Pattern(NamedTuple):
 
 
 @jit("inline")
-def _at(pattern: Pattern, e: int, width: int) -> int:
-    return np.int64(pattern.columns[e]) * width  # type: ignore[return-value]
+def _offset(columns: RowIndices, e: int, width: int) -> int:
+    """Where a right factor's row for entry e starts."""
+    return np.int64(columns[np.uint64(e)]) * width  # type: ignore[return-value]
 
 
 @jit("inline")
-def _four_offsets(pattern: Pattern, e: int, last: int, width: int) -> tuple[int, ...]:
-    """Past a row's `last` entry, that one stands in."""
-    a, b = _at(pattern, min(e, last), width), _at(pattern, min(e + 1, last), width)
-    return a, b, _at(pattern, min(e + 2, last), width), _at(pattern, min(e + 3, last), width)
+def _four_offsets(columns: RowIndices, e: int, last: int, width: int) -> tuple[int, ...]:
+    """Those of entry e and the next three. The row's `last` entry stands in for any beyond it."""
+    return (
+        _offset(columns, min(e, last), width),
+        _offset(columns, min(e + 1, last), width),
+        _offset(columns, min(e + 2, last), width),
+        _offset(columns, min(e + 3, last), width),
+    )
 
 
-@jit("step")
+# The products are entries, so that Python and every kernel share one compiled copy of each.
+@jit("entry")
 def times(pattern: Pattern, entries: Floats, right: Floats, out: Floats) -> None:
     """out = entries·right."""
     width = right.size // pattern.n_columns
     if pattern.starts.size == 0:
         multiply(entries, False, pattern.n_rows, pattern.n_columns, width, right, out)
         return
+    columns = pattern.columns
     for i in range(pattern.n_rows):
-        start, stop = pattern.starts[i], pattern.starts[i + 1]
-        for k in range(0, width, 2 * LANES):
-            other = min(k + LANES, width - LANES)
-            a = b = c = d = splat(0.0)
+        start = pattern.starts[i]
+        stop = pattern.starts[i + 1]
+        # Two entries by two vectors at a time give four sums that need not wait for each other.
+        for low in range(0, width, 2 * LANES):
+            high = min(low + LANES, width - LANES)  # equal to `low` if only one vector is left
+            even_low = even_high = odd_low = odd_high = splat(0.0)
             for e in range(start, stop - 1, 2):
-                first, second = _at(pattern, e, width), _at(pattern, e + 1, width)
-                a += broadcast(entries, e) * load(right, first + k)
-                c += broadcast(entries, e + 1) * load(right, second + k)
-                if other > k:
-                    b += broadcast(entries, e) * load(right, first + other)
-                    d += broadcast(entries, e + 1) * load(right, second + other)
+                even = _offset(columns, e, width)
+                odd = _offset(columns, e + 1, width)
+                even_low += broadcast(entries, e) * load(right, even + low)
+                odd_low += broadcast(entries, e + 1) * load(right, odd + low)
+                if high > low:
+                    even_high += broadcast(entries, e) * load(right, even + high)
+                    odd_high += broadcast(entries, e + 1) * load(right, odd + high)
             if (stop - start) & 1:
-                a += broadcast(entries, stop - 1) * load(right, _at(pattern, stop - 1, width) + k)
-                b += broadcast(entries, stop - 1) * load(
-                    right, _at(pattern, stop - 1, width) + other
-                )
-            store(out, i * width + other, b + d)
-            store(out, i * width + k, a + c)
+                last = _offset(columns, stop - 1, width)
+                even_low += broadcast(entries, stop - 1) * load(right, last + low)
+                even_high += broadcast(entries, stop - 1) * load(right, last + high)
+            store(out, i * width + high, even_high + odd_high)
+            store(out, i * width + low, even_low + odd_low)
 
 
-@jit("step")
+@jit("entry")
 def transposed_times(pattern: Pattern, entries: Floats, left: Floats, out: Floats) -> None:
     """out = entriesᵀ·left."""
     width = left.size // pattern.n_rows
     if pattern.starts.size == 0:
         multiply(entries, True, pattern.n_columns, pattern.n_rows, width, left, out)
         return
+    columns = pattern.columns
     fill(out, 0.0)
     for i in range(pattern.n_rows):
-        for k in range(0, width, 2 * LANES):
-            other = min(k + LANES, width - LANES)
-            a, b = load(left, i * width + k), load(left, i * width + other)
+        for low in range(0, width, 2 * LANES):
+            high = min(low + LANES, width - LANES)  # equal to `low` if only one vector is left
+            left_low = load(left, i * width + low)
+            left_high = load(left, i * width + high)
             for e in range(pattern.starts[i], pattern.starts[i + 1]):
-                at, entry = _at(pattern, e, width), broadcast(entries, e)
-                store(out, at + k, load(out, at + k) + entry * a)
-                if other > k:
-                    store(out, at + other, load(out, at + other) + entry * b)
+                row = _offset(columns, e, width)
+                entry = broadcast(entries, e)
+                store(out, row + low, load(out, row + low) + entry * left_low)
+                if high > low:
+                    store(out, row + high, load(out, row + high) + entry * left_high)
 
 
-@jit("step")
+@jit("entry")
 def sample(pattern: Pattern, left: Floats, right: Floats, kept: float, out: Floats) -> None:
     """out = kept·out + the entries of left·rightᵀ, for `kept` of 0 or 1."""
     width = left.size // pattern.n_rows
@@ -100,18 +114,25 @@ def sample(pattern: Pattern, left: Floats, right: Floats, kept: float, out: Floa
         for e in range(out.size):
             out[e] *= pattern.ones[e]
         return
+    columns = pattern.columns
     for i in range(pattern.n_rows):
         last = pattern.starts[i + 1] - 1
+        # Eight inner products at a time, whose totals fill one vector.
         for e in range(pattern.starts[i], last + 1, LANES):
-            at = _four_offsets(pattern, e, last, width) + _four_offsets(pattern, e + 4, last, width)
+            at = _four_offsets(columns, e, last, width) + _four_offsets(columns, e + 4, last, width)
             s0 = s1 = s2 = s3 = s4 = s5 = s6 = s7 = splat(0.0)
             for k in range(0, width, LANES):
                 row = load(left, i * width + k)
-                s0, s1 = s0 + row * load(right, at[0] + k), s1 + row * load(right, at[1] + k)
-                s2, s3 = s2 + row * load(right, at[2] + k), s3 + row * load(right, at[3] + k)
-                s4, s5 = s4 + row * load(right, at[4] + k), s5 + row * load(right, at[5] + k)
-                s6, s7 = s6 + row * load(right, at[6] + k), s7 + row * load(right, at[7] + k)
-            found = totals((s0, s1, s2, s3, s4, s5, s6, s7))
-            store_first(
-                out, e, last + 1 - e, found + load_first(out, e, last + 1 - e) if kept else found
-            )
+                s0 += row * load(right, at[0] + k)
+                s1 += row * load(right, at[1] + k)
+                s2 += row * load(right, at[2] + k)
+                s3 += row * load(right, at[3] + k)
+                s4 += row * load(right, at[4] + k)
+                s5 += row * load(right, at[5] + k)
+                s6 += row * load(right, at[6] + k)
+                s7 += row * load(right, at[7] + k)
+            products = totals((s0, s1, s2, s3, s4, s5, s6, s7))
+            remaining = last + 1 - e
+            if kept:
+                products += load_first(out, e, remaining)
+            store_first(out, e, remaining, products)

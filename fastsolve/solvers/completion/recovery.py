@@ -1,5 +1,6 @@
-"""The matrix of least nuclear norm that fits general linear measurements.
+"""Minimise ‖X‖∗ subject to A·vec(X) = y (Recht, Fazel and Parrilo, 2010).
 
+The iteration is the one that basis pursuit uses on operators, with the nuclear norm for its norm.
 The equations are scaled to rows of unit norm, so that their units do not matter, and made
 orthonormal if A is dense or small. The answer is then checked on the equations as they were given.
 """
@@ -14,8 +15,8 @@ from scipy import linalg, sparse
 from fastsolve.arrays import Floats
 from fastsolve.inputs import checks
 from fastsolve.results import warn_unconverged
+from fastsolve.solvers.completion.limits import check_limits
 from fastsolve.solvers.completion.low_rank import LowRank
-from fastsolve.solvers.completion.soft_impute import check_limits
 from fastsolve.solvers.proximal.operators import Operator
 from fastsolve.solvers.proximal.penalties import Layout, Nuclear
 from fastsolve.solvers.pursuit.api import check_system
@@ -25,7 +26,7 @@ _SMALL = 2**18  # entries, up to which a sparse A or an operator is worth writin
 _PROBES = 16  # random products that estimate an operator's row norms
 _DEPENDENT = 1e-12  # the distance from the other rows at which a unit row adds nothing
 _FINEST_TOL = 1e-11
-_ROUNDING = 4 * 2.0**-52
+_ROUNDING = 4 * 2.0**-52  # the relative error that is charged to a decomposition of unit rows
 
 
 class _Equations(NamedTuple):
@@ -39,7 +40,8 @@ class _Equations(NamedTuple):
         """‖Ax − y‖/‖y‖, and the worse of that, less rounding, and the same for rows of norm 1."""
         if not self.y.any():
             return 0.0, 0.0
-        errors = np.abs((self.A.matvec(x) if checks.is_operator(self.A) else self.A @ x) - self.y)
+        fitted = self.A.matvec(x) if checks.is_operator(self.A) else self.A @ x
+        errors = np.abs(fitted - self.y)
         # A huge row whose y is 0 can be met only as closely as its product can be computed.
         beyond_rounding = np.maximum(errors - 16 * _ROUNDING * norm(x) * self.norms, 0.0)
         size = linalg.norm(self.y)
@@ -109,19 +111,24 @@ def _with_orthonormal_rows(equations: _Equations, tol: float) -> _System:
     rows = upper[:rank].T  # in the coordinates of the basis
     target = (y / norms)[order]
     if rank == y.size:
-        level = linalg.solve_triangular(rows, target, lower=True)
+        coordinates = linalg.solve_triangular(rows, target, lower=True)
     else:
-        level = linalg.lstsq(rows, target, lapack_driver="gelsy")[0]
-        if norm(rows @ level - target) > tol * norm(target):
+        coordinates = linalg.lstsq(rows, target, lapack_driver="gelsy")[0]
+        if norm(rows @ coordinates - target) > tol * norm(target):
+            # The equations contradict each other. Report by how much, in the user's units.
             given = rows * norms[order, None]
             closest = linalg.lstsq(given, y[order], lapack_driver="gelsy")[0]
             refuse_bound(0.0, float(linalg.norm(given @ closest - y[order])))
-    drift = _ROUNDING * float(norm(linalg.lapack.dtrtri(upper[:rank, :rank])[0]))
-    return _System(Operator(np.ascontiguousarray(basis[:, :rank].T), False), level, drift)
+    inverse = linalg.lapack.dtrtri(upper[:rank, :rank])[0]
+    operator = Operator(np.ascontiguousarray(basis[:, :rank].T), False)
+    return _System(operator, coordinates, drift=_ROUNDING * float(norm(inverse)))
 
 
 def _minimise(system: _System, layout: Layout, tol: float, max_iter: int) -> Outcome:
-    nuclear = Norm(Nuclear(1.0).for_kernel(layout), lambda g: float(norm(layout.view(g), 2)))
+    def spectral_norm(x: Floats) -> float:
+        return float(norm(layout.view(x), 2))
+
+    nuclear = Norm(Nuclear(1.0).for_kernel(layout), spectral_norm)
     try:
         return minimise_norm(system.operator, system.y, 0.0, nuclear, tol, max_iter)
     except ValueError as error:
@@ -147,9 +154,9 @@ def _certified(
         U[:, :rank],
         s[:rank],
         Vt[:rank],
-        objective,
-        gap,
-        n_iter,
+        objective=objective,
+        gap=gap,
+        n_iter=n_iter,
         converged=bool(found.converged and gap <= tol * objective),
         empty_rows=np.empty(0, np.int64),
         empty_columns=np.empty(0, np.int64),
@@ -184,7 +191,8 @@ def low_rank_recovery(
     else:
         system = _with_unit_rows(equations)
 
-    inner_tol, n_iter = tol / 2, 0
+    inner_tol = tol / 2
+    n_iter = 0
     while True:
         found = _minimise(system, layout, inner_tol, limits.max_iter - n_iter)
         n_iter += found.n_iter
