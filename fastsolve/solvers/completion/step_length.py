@@ -3,6 +3,9 @@
 The dual's gradient has a Lipschitz constant of 1, so a step below 2 always gains. Much longer ones
 usually do too. They are Barzilai and Borwein's (1988), and are shortened if the dual falls below
 all of its recent values (Grippo, Lampariello and Lucidi, 1986).
+
+Those steps are erratic on an ill-conditioned problem. One that outlasts `PATIENCE` goes on with
+steps of 1 and Nesterov's momentum, restarted as by O'Donoghue and Candès (2015).
 """
 
 import math
@@ -15,8 +18,9 @@ from fastsolve.jit.kernel import jit
 from fastsolve.linalg.vectors import blend, copy, inner
 
 # These were tuned on the benchmark workloads.
+PATIENCE = 200  # iterations, after which a method that minds the conditioning less takes over
 MEMORY = 10  # the recent values of the dual that a step is compared with
-_BACKTRACK = 4.0  # what a failed step is divided by, and a step with no curvature multiplied by
+_BACKTRACK = 4.0  # what a failed step is divided by
 _MOST_GROWTH = 8.0  # of the step, from one iteration to the next
 _LONG_STEP_COSINE = 0.5  # the squared cosine of step and change above which the long step is taken
 _TIGHTENING = 0.7  # of the power steps' accuracy after a failed step, which they may have caused
@@ -55,12 +59,13 @@ PROGRESS = np.dtype(
 
 
 class Ascent(NamedTuple):
-    """The first four fields hold entries at the observed positions."""
+    """The first five fields hold entries at the observed positions."""
 
     multiplier: Floats  # Y
     residual: Floats  # M − X, which is the dual's gradient at Y
     last_multiplier: Floats  # where the last step started
     last_residual: Floats
+    velocity: Floats  # the momentum, which is 0 until patience runs out
     recent_duals: Floats  # a ring, with inf in the places not yet filled
     progress: Any  # an array of one PROGRESS record
 
@@ -99,15 +104,31 @@ def must_backtrack(ascent: Ascent, dual: float) -> bool:
 
 
 @jit("step")
+def _take_step_with_momentum(ascent: Ascent) -> None:
+    progress = ascent.progress[0]
+    progress.step = 1.0
+    progress.accuracy = min(progress.accuracy, _TIGHTEST)  # momentum accumulates errors
+    blend(1.0, ascent.multiplier, 1.0, ascent.residual, ascent.multiplier)
+    blend(1.0, ascent.velocity, 1.0, ascent.residual, ascent.velocity)
+    kept = 0.0 if inner(ascent.velocity, ascent.residual) < 0.0 else 1.0  # restart if downhill
+    blend(kept, ascent.velocity, 0.0, ascent.velocity, ascent.velocity)
+    blend(1.0, ascent.multiplier, 1.0, ascent.velocity, ascent.multiplier)
+
+
+@jit("step")
 def take_step(ascent: Ascent, is_adaptive: bool) -> None:
     """Move Y along the residual."""
     progress = ascent.progress[0]
+    if is_adaptive and progress.n_iter > PATIENCE:
+        _take_step_with_momentum(ascent)
+        return
     last = progress.step
     if is_adaptive and progress.n_iter > 1:
         change = ascent.last_multiplier  # which is free until it is written below
         blend(1.0, ascent.last_residual, -1.0, ascent.residual, change)
         curvature = last * inner(ascent.last_residual, change)
-        step = _BACKTRACK * last
+        # Where the dual is flat, rounding decides the sign, and either gives the longest step.
+        step = math.inf
         if curvature > 0.0:
             short = curvature / inner(change, change)
             long = last * last * inner(ascent.last_residual, ascent.last_residual) / curvature

@@ -28,6 +28,7 @@ from fastsolve.solvers.completion.power_steps import (
 )
 from fastsolve.solvers.completion.step_length import (
     MEMORY,
+    PATIENCE,
     PROGRESS,
     Ascent,
     has_diverged,
@@ -37,8 +38,7 @@ from fastsolve.solvers.completion.step_length import (
 
 RUNNING, NEEDS_BOUND, FINISHED, DIVERGED, OUT_OF_PATIENCE = range(5)
 
-# These three were tuned on the benchmark workloads.
-_PATIENCE = 200  # iterations, after which a method that minds the conditioning less may take over
+# These two were tuned on the benchmark workloads.
 _MOST_POWER_STEPS = 12  # in one iteration
 _CAP_BINDS = 2.0  # times tau: a singular value this large beyond max_rank ends the iteration
 
@@ -72,6 +72,7 @@ def new_ascent(size: int) -> Ascent:
         residual=np.empty(size),
         last_multiplier=np.empty(size),
         last_residual=np.empty(size),
+        velocity=np.zeros(size),
         recent_duals=np.empty(MEMORY),
         progress=np.zeros(1, PROGRESS),
     )
@@ -222,7 +223,7 @@ def ascend(problem: Problem, ascent: Ascent, found: Triplets, remainder: Remaind
 
     work = 0.0
     while progress.status == RUNNING and work < WORK_PER_CALL:
-        if problem.may_hand_over and progress.n_iter == _PATIENCE:
+        if problem.may_hand_over and progress.n_iter == PATIENCE:
             progress.status = OUT_OF_PATIENCE
             break
         if not inner(ascent.multiplier, ascent.multiplier) < 1e300:  # LAPACK must not see inf
