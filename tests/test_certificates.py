@@ -14,7 +14,7 @@ import fastsolve as fs
 from bench.references import regression as references
 from fastsolve import compiled
 from fastsolve.estimators import LassoCV, SoftImputer
-from fastsolve.solvers.regression import tall
+from fastsolve.solvers.regression import methods
 from tests.audit.frame import Report
 from tests.audit.linear_model import LinearModel
 from tests.audit.penalties import Net
@@ -42,7 +42,7 @@ def quietly(solver, *arguments, **options):
 @pytest.fixture
 def stays_compressed(monkeypatch):
     """Fail if a tall problem has to go back to X itself."""
-    monkeypatch.setattr(tall, "joined", lambda _: pytest.fail("the Gram matrix was refused"))
+    monkeypatch.setattr(methods, "joined", lambda _: pytest.fail("the Gram matrix was refused"))
 
 
 @pytest.mark.parametrize("order", [1, -1])

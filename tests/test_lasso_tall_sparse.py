@@ -8,8 +8,10 @@ from scipy import sparse
 import fastsolve as fs
 from bench.references.regression import ElasticNet
 from fastsolve.parallel import NEVER_STOP
-from fastsolve.solvers.regression.data import check_regression
-from fastsolve.solvers.regression.tall import is_tall, scatter
+from fastsolve.solvers.regression.data import check_arguments
+from fastsolve.solvers.regression.families.gaussian import GAUSSIAN
+from fastsolve.solvers.regression.options import Options
+from fastsolve.solvers.regression.tall import scatter
 from tests.helpers import kkt_violation, regression
 from tests.test_lasso import OPTIONS
 
@@ -23,7 +25,8 @@ def awkward_columns():
 
 
 def checked(X, y, weights=None):
-    return check_regression(sparse.csc_array(X), y, weights, 1, None, True, False, False)
+    given = {"sample_weight": weights}
+    return check_arguments("lasso", GAUSSIAN, sparse.csc_array(X), y, Options, given)[0]
 
 
 @pytest.mark.parametrize("weighted", [False, True])
@@ -35,16 +38,16 @@ def test_the_scatter_of_some_rows_is_their_covariance(weighted):
     expected = np.cov((Z - Z[0] * (Z != 0).all(0)).T, aweights=weights[rows], ddof=0)
     scales = np.sqrt(np.outer(*[expected.diagonal()] * 2))
     assert (np.abs(found.covariance - expected) <= 1e-13 * scales).all()
-    assert_allclose(found.mean, np.average(Z, 0, weights[rows]), rtol=1e-12)
+    assert_allclose(found.origin + found.shift, np.average(Z, 0, weights[rows]), rtol=1e-12)
 
 
 @pytest.mark.parametrize("option", OPTIONS)
 def test_paths_are_optimal(option):
     X, y = awkward_columns()
     options = OPTIONS[option](*X.shape)
-    assert is_tall(checked(X, y), 100)
     path = fs.lasso_path(sparse.csr_array(X), y, **options)
     assert path.converged.all()
+    assert any(method.startswith("Gram matrix") for method in path[0].work.methods)
     for alpha, fit in ((path.alphas[k], path[k]) for k in (0, 40, 99)):
         assert kkt_violation(X, y, alpha, fit, **options) < 2e-6
         objective = ElasticNet(X, y, alpha, **options).objective(fit.coef, fit.intercept)

@@ -8,7 +8,6 @@ from scipy import optimize, special
 import fastsolve as fs
 from bench.references.regression import ElasticNet
 from fastsolve.solvers.proximal import handover
-from fastsolve.solvers.regression import tall
 
 
 @pytest.mark.parametrize("seed", range(6))
@@ -24,18 +23,12 @@ def test_lasso_screens_columns_whose_means_dwarf_their_spread(seed):
 
 
 @pytest.mark.parametrize(("alpha", "rechecked"), [(0.0, True), (0.1, False)])
-def test_lasso_goes_back_to_x_if_no_penalty_covers_a_singular_gram(monkeypatch, alpha, rechecked):
+def test_lasso_goes_back_to_x_if_no_penalty_covers_a_singular_gram(alpha, rechecked):
     """A repeated column cannot be told, in the Gram matrix, from one that differs by 1e-9."""
-
-    def spy(problem, *rest):
-        rows.append(problem.design.n_rows)
-        return solve_path(problem, *rest)
-
-    rows, solve_path = [], tall.solve_path
-    monkeypatch.setattr(tall, "solve_path", spy)
     a, b, noise = np.random.default_rng(0).standard_normal((3, 20_000))
-    assert fs.lasso(np.column_stack([a, a, b]), a + b + noise, alpha).converged
-    assert rows[0] < 5 and (20_000 in rows) == rechecked
+    fit = fs.lasso(np.column_stack([a, a, b]), a + b + noise, alpha)
+    assert fit.converged
+    assert ("Gram matrix (rejected)" if rechecked else "Gram matrix") in fit.work.methods
 
 
 def test_smooth_logistic_does_not_stop_where_a_thin_direction_is_still_unfitted():

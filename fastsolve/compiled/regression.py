@@ -9,12 +9,39 @@ from fastsolve.arrays import Floats
 from fastsolve.compiled.inputs import budget, finite, level, system
 from fastsolve.jit.kernel import jit
 from fastsolve.linalg.design import Design
-from fastsolve.linalg.gram import ROUNDING, gram_root
+from fastsolve.linalg.gram import ROUNDING, gram_root, root_target
+from fastsolve.linalg.scatter import dense_scatter
 from fastsolve.linalg.vectors import add_product, blend, inner, length, magnitudes
 from fastsolve.solvers.pursuit.certificate import RESIDUAL_BOUND, Constraint
 from fastsolve.solvers.pursuit.solve import solve_constrained
-from fastsolve.solvers.regression.engine.batch import solve_one
-from fastsolve.solvers.regression.engine.problem import Model, Problem, plain_model, prepare
+from fastsolve.solvers.regression.choice import Method, choose_method, expects_large_support
+from fastsolve.solvers.regression.engine.path import solve_path
+from fastsolve.solvers.regression.engine.problem import (
+    CORRELATION,
+    L1,
+    Model,
+    Problem,
+    plain_model,
+    prepare,
+)
+from fastsolve.solvers.regression.engine.solutions import (
+    CONVERGED,
+    GAP,
+    INTERCEPT,
+    N_ITER,
+    OBJECTIVE,
+    Solutions,
+    expand,
+    no_solutions,
+)
+from fastsolve.solvers.regression.reduction import holds_the_data, reduce_regression, solve_reduced
+
+_OUT_OF_RANGE = "the matrix or y holds NaN, inf, or values whose squares do not fit in float64"
+_LARGEST_MISFIT = 1e-5  # relative; a G or c that is further from its root is not one of an X and y
+_MOST_MARGINS = 20  # to try, before concluding that nothing limits the optimum on G
+_TINY = 1e-300  # keeps a zero column from dividing by zero
+
+_choose_method = jit("inline")(choose_method)
 
 
 class Solution(NamedTuple):
@@ -26,29 +53,85 @@ class Solution(NamedTuple):
     converged: bool
 
 
-_OUT_OF_RANGE = "the matrix or y holds NaN, inf, or values whose squares do not fit in float64"
-
-
 @jit("allocating")
 def _model(l1_ratio: float, fit_intercept: bool, positive: bool) -> Model:
     if not 0.0 <= l1_ratio <= 1.0:
         raise ValueError("l1_ratio must be from 0 to 1")
     return Model(
-        np.full(1, 1.0 * l1_ratio),
-        np.full(1, 1.0 - l1_ratio),
-        bool(fit_intercept),
-        False,
-        bool(positive),
+        l1_weight=np.full(1, 1.0 * l1_ratio),
+        l2_weight=np.full(1, 1.0 - l1_ratio),
+        fit_intercept=bool(fit_intercept),
+        standardize=False,
+        positive=bool(positive),
     )
+
+
+@jit("allocating")
+def _prepared(design: Design, y: Floats, model: Model) -> Problem:
+    problem, valid = prepare(design, y, y[:0], model)
+    if not valid:
+        raise ValueError(_OUT_OF_RANGE)
+    return problem
 
 
 @jit("allocating")
 def prepared(design: Design, y: Floats) -> Problem:
     """A plain LASSO with no intercept."""
-    problem, valid = prepare(design, y, y[:0], plain_model())
-    if not valid:
-        raise ValueError(_OUT_OF_RANGE)
-    return problem
+    return _prepared(design, y, plain_model())
+
+
+@jit("allocating")
+def _solution(found: Solutions, p: int) -> Solution:
+    coef = np.zeros(p)
+    expand(found, 0, coef)
+    report = found.report[0]
+    return Solution(
+        coef=coef,
+        intercept=report[INTERCEPT],
+        objective=report[OBJECTIVE],
+        gap=report[GAP],
+        n_iter=int(report[N_ITER]),
+        converged=report[CONVERGED] == 1.0,
+    )
+
+
+@jit("allocating")
+def _on_x(problem: Problem, alpha: float, tol: float, max_iter: int) -> Solution:
+    never_stop = np.zeros(1, np.int64)
+    found = solve_path(problem, np.full(1, alpha), np.empty(0), tol, max_iter, never_stop)
+    return _solution(found, problem.design.n_columns)
+
+
+@jit("allocating")
+def _on_gram(
+    design: Design, y: Floats, model: Model, alpha: float, tol: float, max_iter: int
+) -> tuple[Solutions, int]:
+    """The solution on the reduction of X, and 1 if it can be trusted or else 0."""
+    never_stop = np.zeros(1, np.int64)
+    rows = np.arange(design.n_rows)
+    summary = dense_scatter(design, y, rows, y[:0], never_stop)
+    if not holds_the_data(design, y, rows, summary):
+        return no_solutions(1), 0
+    reduction = reduce_regression(summary, model)
+    return solve_reduced(reduction, np.full(1, alpha), y[:0], tol, max_iter, never_stop)
+
+
+@jit("entry")
+def fit_dense(
+    design: Design, y: Floats, model: Model, alpha: float, tol: float, max_iter: int
+) -> Solution:
+    """Solve by the method that `fastsolve.lasso` would choose."""
+    p = design.n_columns
+    method = _choose_method(design, True)
+    if method == Method.GRAM_IF_LARGE_SUPPORT:
+        problem = _prepared(design, y, model)
+        if not expects_large_support(problem.table[CORRELATION], problem.table[L1], alpha, p):
+            return _on_x(problem, alpha, tol, max_iter)
+    if method != Method.DIRECT:
+        found, trusted = _on_gram(design, y, model, alpha, tol, max_iter)
+        if trusted:
+            return _solution(found, p)
+    return _on_x(_prepared(design, y, model), alpha, tol, max_iter)
 
 
 @jit("entry")
@@ -64,26 +147,8 @@ def lasso(
 ) -> Solution:
     """`fastsolve.lasso` on a dense matrix."""
     design, target = system(X, y)
-    model, coef, stop = (
-        _model(l1_ratio, fit_intercept, positive),
-        np.zeros(design.n_columns),
-        np.zeros(1, np.int64),
-    )
-    found = solve_one(
-        design,
-        target,
-        coef[:0],
-        model,
-        level(alpha),
-        coef[:0],
-        level(tol),
-        budget(max_iter),
-        stop,
-        coef,
-    )
-    if found[3] < 0:
-        raise ValueError(_OUT_OF_RANGE)
-    return Solution(coef, *found)
+    model = _model(l1_ratio, fit_intercept, positive)
+    return fit_dense(design, target, model, level(alpha), level(tol), budget(max_iter))
 
 
 class _Misfit(NamedTuple):
@@ -99,18 +164,18 @@ def _misfit(gram: Floats, cross: Floats, root: Floats, target: Floats, norms: Fl
     quadratic = linear = 0.0
     for j in range(norms.size):
         # What the root dropped is semidefinite, so its greatest entry is on the diagonal.
-        dropped = abs(inner(root[j], root[j]) - gram[j, j]) / (norms[j] ** 2 + 1e-300)
+        dropped = abs(inner(root[j], root[j]) - gram[j, j]) / (norms[j] ** 2 + _TINY)
         quadratic = max(quadratic, dropped)
         for k in range(j):
             if gram[j, k] != gram[k, j]:
-                skew = abs(gram[j, k] - gram[k, j]) / (norms[j] * norms[k] + 1e-300)
+                skew = abs(gram[j, k] - gram[k, j]) / (norms[j] * norms[k] + _TINY)
                 quadratic = max(quadratic, skew)
-        linear = max(linear, abs(inner(root[j], target) - cross[j]) / (norms[j] + 1e-300))
-    if quadratic > 1e-5:
+        linear = max(linear, abs(inner(root[j], target) - cross[j]) / (norms[j] + _TINY))
+    if quadratic > _LARGEST_MISFIT:
         raise ValueError("G must be symmetric and positive semidefinite")
-    if linear > 1e-5 * length(target):
+    if linear > _LARGEST_MISFIT * length(target):
         raise ValueError("c must be Xᵀy/n for the X of G, and is not in its range")
-    return _Misfit(quadratic + ROUNDING, linear + ROUNDING * length(target))
+    return _Misfit(quadratic=quadratic + ROUNDING, linear=linear + ROUNDING * length(target))
 
 
 @jit("allocating")
@@ -123,17 +188,19 @@ def _charge(
     objectives differ there by at most half the margin, convexity puts the optimum on G among
     them. Their size is limited by either penalty, and by the smallest `pivot` if that is not 0.
     """
-    own = margin = 0.0
+    own_size = 0.0
     for j in range(norms.size):
-        own += norms[j] * abs(found.coef[j])
-    for _ in range(20):
-        size, height = math.inf, found.objective + margin
+        own_size += norms[j] * abs(found.coef[j])
+    margin = 0.0
+    for _ in range(_MOST_MARGINS):
+        size = math.inf
+        height = found.objective + margin
         if l1 > 0.0:
             size = magnitudes(norms)[1] * height / l1
         if l2 > 0.0:
             size = min(size, length(norms) * math.sqrt(2.0 * height / l2))
         if pivot > 0.0:  # over √p, it stands for the root's least singular value
-            size = min(size, own + norms.size * math.sqrt(8.0 * (found.gap + margin)) / pivot)
+            size = min(size, own_size + norms.size * math.sqrt(8.0 * (found.gap + margin)) / pivot)
         charge = size * (0.5 * misfit.quadratic * size + misfit.linear)
         if 2.0 * charge <= margin < math.inf:
             return float(charge)
@@ -171,23 +238,29 @@ def lasso_gram(
         raise ValueError(
             "G must be square and not empty, and c must have one value for each of its rows"
         )
-    gram, cross = finite(G).reshape((p, p)), finite(c)
+    gram = finite(G).reshape((p, p))
+    cross = finite(c)
     root, order, pivot = gram_root(gram)
     rank = root.shape[1]
     target = np.zeros(rank)
-    for k in range(rank):
-        row = root[order[k]]
-        target[k] = (cross[order[k]] - inner(row, target)) / row[k] if row[k] else 0.0
+    root_target(root, order, cross, target)
     norms = np.empty(p)
     for j in range(p):
         norms[j] = math.sqrt(abs(gram[j, j]))
-    misfit, square = _misfit(gram, cross, root, target, norms), inner(target, target)
+    misfit = _misfit(gram, cross, root, target, norms)
+    square = inner(target, target)
+
+    # The engine takes a mean over rows. Half the tolerance is kept back for the charge.
     flat = root.reshape(root.size)
     blend(math.sqrt(rank), flat, 0.0, flat, flat)
     blend(math.sqrt(rank), target, 0.0, target, target)
-    found = lasso(root.T, target, alpha, l1_ratio, False, positive, tol / 2, max_iter)
+    design, target = system(root.T, target)
+    problem = _prepared(design, target, _model(l1_ratio, False, positive))
+    found = _on_x(problem, level(alpha), level(tol) / 2, budget(max_iter))
 
-    w, l1, l2 = found.coef, 1.0 * alpha * l1_ratio, alpha * (1.0 - l1_ratio)
+    w = found.coef
+    l1 = 1.0 * alpha * l1_ratio
+    l2 = alpha * (1.0 - l1_ratio)
     objective = _quadratic(gram, cross, w) + l1 * magnitudes(w)[0] + 0.5 * l2 * inner(w, w)
     lower = found.objective - found.gap - square / 2 - _charge(misfit, found, norms, pivot, l1, l2)
     gap = max(objective - lower, 0.0) + ROUNDING * square

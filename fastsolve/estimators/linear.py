@@ -32,10 +32,13 @@ class _Regressor(RegressorMixin, LinearModel):
     n_iter_: Any
 
     def _options(self, sample_weight: Any) -> dict[str, Any]:
-        shared = {
-            name: getattr(self, name) for name in ("fit_intercept", "positive", "tol", "max_iter")
+        return {
+            "sample_weight": row_weights(sample_weight),
+            "fit_intercept": self.fit_intercept,
+            "positive": self.positive,
+            "tol": self.tol,
+            "max_iter": self.max_iter,
         }
-        return shared | {"sample_weight": row_weights(sample_weight)}
 
     def predict(self, X: Any) -> Any:
         return self._scores(X)
@@ -58,7 +61,8 @@ class _Regressor(RegressorMixin, LinearModel):
     ) -> tuple[Any, ...]:
         """As scikit-learn's `enet_path` for one target: no intercept, and `alphas` descending."""
         grid = others.get("n_alphas", 100) if alphas is None else alphas
-        grid = grid if isinstance(grid, numbers.Integral) else np.sort(grid)[::-1]
+        if not isinstance(grid, numbers.Integral):
+            grid = np.sort(grid)[::-1]
         found = lasso_path(
             check_array(numbers_of(X, "X", stays_sparse=True), input_name="X", **ANY_STORAGE),
             np.asanyarray(numbers_of(y, "y")),
@@ -71,12 +75,8 @@ class _Regressor(RegressorMixin, LinearModel):
             tol=tol,
             max_iter=max_iter,
         )
-        return (
-            found.alphas.copy(),
-            found.coefs.T,
-            found.gaps.copy(),
-            *[found.n_iters.tolist()] * return_n_iter,
-        )
+        results = found.alphas.copy(), found.coefs.T, found.gaps.copy()
+        return (*results, found.n_iters.tolist()) if return_n_iter else results
 
 
 class ElasticNet(MultiOutputMixin, _Regressor):
@@ -113,14 +113,11 @@ class ElasticNet(MultiOutputMixin, _Regressor):
             self.n_iter_ = fit.n_iter
             self.intercept_ = np.full(y.shape[1:], fit.intercept)[()] if self.fit_intercept else 0.0
         else:
-            fits = lasso_batch(
-                X, y, self.alpha, init=self._start((y.shape[1], X.shape[1])), **options
-            )
-            self.coef_, self.dual_gap_, self.n_iter_ = (
-                fits.coefs,
-                fits.gaps.copy(),
-                fits.n_iters.tolist(),
-            )
+            starts = self._start((y.shape[1], X.shape[1]))
+            fits = lasso_batch(X, y, self.alpha, init=starts, **options)
+            self.coef_ = fits.coefs
+            self.dual_gap_ = fits.gaps.copy()
+            self.n_iter_ = fits.n_iters.tolist()
             self.intercept_ = fits.intercepts.copy() if self.fit_intercept else 0.0
         return self
 
@@ -152,6 +149,8 @@ class Lasso(ElasticNet):
 
 
 class _Validated(CrossValidated, _Regressor):
+    """One `lasso_cv` for each `l1_ratio`, of which the best is kept."""
+
     @warns_once
     def fit(
         self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, **params: Any

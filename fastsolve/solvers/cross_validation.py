@@ -1,4 +1,4 @@
-"""The cross-validation driver: folds in, a `Selection` out."""
+"""What all cross-validations share: the folds, and the `Selection` made from their scores."""
 
 import numbers
 from dataclasses import dataclass
@@ -68,12 +68,21 @@ def best_index(alphas: Floats, fold_scores: Floats) -> int:
 
 def select(alphas: Floats, fold_scores: Floats, best: Model) -> Selection[Model]:
     """Summarise the folds' scores. `best` is the refit at `best_index`."""
-    scores, count = fold_scores.mean(axis=0), len(fold_scores)
+    scores = fold_scores.mean(axis=0)
+    count = len(fold_scores)
     unit = np.abs(fold_scores).max() or 1.0  # squares of squared errors can overflow
     stderrs = unit * (fold_scores / unit).std(axis=0, ddof=min(count - 1, 1)) / np.sqrt(count)
     index = best_index(alphas, fold_scores)
     alpha_1se = float(alphas[scores <= scores[index] + stderrs[index]].max())
-    return Selection(alphas, scores, stderrs, fold_scores, float(alphas[index]), alpha_1se, best)
+    return Selection(
+        alphas=alphas,
+        scores=scores,
+        stderrs=stderrs,
+        fold_scores=fold_scores,
+        alpha=float(alphas[index]),
+        alpha_1se=alpha_1se,
+        best=best,
+    )
 
 
 def _row_indices(rows: Any, n: int) -> Ints:
@@ -105,6 +114,7 @@ def _labelled_folds(labels: Any, n: int) -> list[Fold]:
 
 
 def check_fold_labels(cv: Any, X: Any, y: Any) -> None:
+    """Refuse fold labels whose index differs from that of the data."""
     tables.require_rows_of_data(cv, "cv", X, y)
 
 
@@ -120,17 +130,23 @@ def make_folds(cv: Any, weights: Floats, seed: Any, strata: Floats | None = None
     return folds
 
 
+def _shuffled_folds(cv: Any, weights: Floats, entropy: int, strata: Floats | None) -> list[Fold]:
+    rows = np.random.default_rng(entropy).permutation(np.flatnonzero(weights))
+    count = checks.integer(cv, "cv", low=2)
+    if count > rows.size:
+        raise ValueError(f"cv asks for {count} folds, but there are only {rows.size} rows")
+    if strata is None:
+        return [Fold(np.sort(test)) for test in np.array_split(rows, count)]
+    # Dealing out the sorted rows in turn spreads each stratum evenly.
+    rows = rows[np.argsort(strata[rows], kind="stable")]
+    return [Fold(np.sort(rows[first::count])) for first in range(count)]
+
+
 def _read_folds(cv: Any, weights: Floats, seed: Any, strata: Floats | None) -> list[Fold]:
-    n, entropy = weights.size, checks.seed_entropy(seed)
+    n = weights.size
+    entropy = checks.seed_entropy(seed)
     if isinstance(cv, numbers.Real):
-        rows = np.random.default_rng(entropy).permutation(np.flatnonzero(weights))
-        count = checks.integer(cv, "cv", low=2)
-        if count > rows.size:
-            raise ValueError(f"cv asks for {count} folds, but there are only {rows.size} rows")
-        if strata is None:
-            return [Fold(np.sort(test)) for test in np.array_split(rows, count)]
-        rows = rows[np.argsort(strata[rows], kind="stable")]
-        return [Fold(np.sort(rows[first::count])) for first in range(count)]
+        return _shuffled_folds(cv, weights, entropy, strata)
     if hasattr(cv, "get_n_splits"):
         cv = cv.split(np.empty((n, 1)), None if strata is None else strata > 0)
     if isinstance(cv, str) or not np.iterable(cv):

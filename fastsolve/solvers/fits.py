@@ -1,5 +1,6 @@
 """The results of regressions."""
 
+import functools
 import operator
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -32,6 +33,12 @@ class Work(NamedTuple):
     passes: int = 0
     sweeps: int = 0
     factor_updates: int = 0
+
+
+@functools.cache
+def flagged_methods(flags: int, names: tuple[str, ...]) -> tuple[str, ...]:
+    """The `names` whose bits are set in `flags`, counting from the lowest."""
+    return tuple(name for bit, name in enumerate(names) if flags & (1 << bit))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -79,7 +86,9 @@ class Fit(Result):
         scores = self.decision_function(X)
         if self.classes is None:
             return scores
-        return self.classes[scores.argmax(axis=1) if scores.ndim == 2 else (scores > 0).astype(int)]
+        if scores.ndim == 2:
+            return self.classes[scores.argmax(axis=1)]
+        return self.classes[(scores > 0).astype(int)]
 
     def predict_proba(self, X: Any) -> Floats:
         """The probability of each of `classes`, a column each."""
@@ -92,13 +101,13 @@ class Fit(Result):
 
     def decision_function(self, X: Any) -> Floats:
         """Return ``X @ coef + intercept``."""
-        matrix, names = checks.linear_map(X, "X"), tables.column_names(X)
+        matrix = checks.linear_map(X, "X")
+        names = tables.column_names(X)
         if matrix.shape[1] != len(self.coef):
             raise ValueError(f"X has {matrix.shape[1]} columns, but the fit has {len(self.coef)}")
         if names and self.feature_names and names != self.feature_names:
-            given, fitted = next(
-                p for p in zip(names, self.feature_names, strict=True) if p[0] != p[1]
-            )
+            pairs = zip(names, self.feature_names, strict=True)
+            given, fitted = next((given, fitted) for given, fitted in pairs if given != fitted)
             raise ValueError(
                 f"X has column {given!r} where the fit had {fitted!r}; "
                 "pass X[list(fit.feature_names)]"
@@ -131,6 +140,9 @@ class Path(Result):
     converged: Bools
     feature_names: tuple[Any, ...] | None = None
     classes: Any = None
+    # A row for each fit's `Work`: its methods, as bits that `method_names` name, and its counts.
+    work_counts: Ints | None = None
+    method_names: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -148,19 +160,28 @@ class Path(Result):
         return self.alphas.size
 
     def __getitem__(self, index: int) -> Fit:
-        row, stored = range(len(self))[operator.index(index)], self.sparse_coefs
-        coef, entries = np.zeros(stored.shape[1]), slice(stored.indptr[row], stored.indptr[row + 1])
+        row = range(len(self))[operator.index(index)]
+        stored = self.sparse_coefs
+        entries = slice(stored.indptr[row], stored.indptr[row + 1])
+        coef = np.zeros(stored.shape[1])
         coef[stored.indices[entries]] = stored.data[entries]
         return Fit(
-            coef,
-            float(self.intercepts[row]),
-            float(self.objectives[row]),
-            float(self.gaps[row]),
-            int(self.n_iters[row]),
-            bool(self.converged[row]),
-            self.feature_names,
-            self.classes,
+            coef=coef,
+            intercept=float(self.intercepts[row]),
+            objective=float(self.objectives[row]),
+            gap=float(self.gaps[row]),
+            n_iter=int(self.n_iters[row]),
+            converged=bool(self.converged[row]),
+            feature_names=self.feature_names,
+            classes=self.classes,
+            work=self._work(row),
         )
+
+    def _work(self, row: int) -> Work | None:
+        if self.work_counts is None:
+            return None
+        flags, *counts = self.work_counts[row].tolist()
+        return Work(flagged_methods(flags, self.method_names), *counts)
 
     def __iter__(self) -> Iterator[Fit]:
         return (self[row] for row in range(len(self)))

@@ -11,7 +11,7 @@ from fastsolve.arrays import Floats, Ints
 from fastsolve.inputs import checks
 
 _LEVEL = 1e-3  # a score that gains less than this share in half a decade has levelled off
-_NOTHING_LEFT = 1e-14  # of the first score: the rest is rounding error
+NEGLIGIBLE_SCORE = 1e-14  # of the first score: the rest is rounding error
 _DEEPEST = 1e-24  # the share of the first penalty at which a growing grid ends regardless
 
 
@@ -22,10 +22,12 @@ class Grid(NamedTuple):
     relative: bool = False
 
     def resolve(self, alpha_max: Callable[[], float]) -> Floats:
+        """The penalties themselves. `alpha_max` is called only if it is needed."""
         return self.values * alpha_max() if self.relative else self.values
 
 
 def penalty_values(alphas: Any, name: str) -> Floats:
+    """A checked copy of a list of penalties."""
     values = checks.real_array(alphas, name)
     if values.ndim != 1 or values.size == 0:
         raise ValueError(f"{name} must be a flat, non-empty list, but has shape {values.shape}")
@@ -51,6 +53,7 @@ def descending(alphas: Floats) -> tuple[Floats, Ints]:
 
 
 def _per_decade(alphas: Floats) -> float:
+    """How many steps of a descending geometric grid divide the penalty by ten."""
     return 1.0 / math.log10(alphas[0] / alphas[1])
 
 
@@ -58,7 +61,7 @@ def is_still_falling(alphas: Floats, scores: Floats) -> bool:
     """Whether the scores along a descending geometric grid have neither turned nor levelled off."""
     half_decade = min(math.ceil(_per_decade(alphas) / 2), alphas.size - 1)
     gain = scores[-1 - half_decade] - scores[-1]
-    level = _LEVEL * abs(scores[-1]) + _NOTHING_LEFT * abs(scores[0])
+    level = _LEVEL * abs(scores[-1]) + NEGLIGIBLE_SCORE * abs(scores[0])
     return bool(scores[-1] == scores.min() and gain > level)
 
 

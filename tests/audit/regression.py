@@ -4,25 +4,32 @@ import numpy as np
 
 import fastsolve as fs
 from fastsolve import compiled
-from fastsolve.solvers.regression.engine.solutions import METHODS, QUANTISED_SCREENING
 from tests.audit import data
 from tests.audit.data import STORAGES, decades, pick, sometimes
 from tests.audit.frame import SABOTAGES, Sabotage, auditor, route
 from tests.audit.linear_model import LinearModel, separates
 
-DIRECT = route("direct", "fastsolve.solvers.regression.methods.solve_one")
-DENSE_GRAM = route("dense Gram", "fastsolve.solvers.regression.tall.scatter_about_origin")
-SPARSE_GRAM = route("sparse Gram", "fastsolve.solvers.regression.tall.sparse_scatter")
-GRAM_REFUSED = route("Gram, then X itself", "fastsolve.solvers.regression.tall.joined")
-SKETCH = route(
-    "16-bit screening",
-    "fastsolve.solvers.regression.families.gaussian.solve_path",
-    lambda found, *_: (found.report[:, METHODS].astype(int) & QUANTISED_SCREENING).any(),
-)
+
+def methods_of(result):
+    fits = result if isinstance(result, fs.Path) else [result]
+    return {method for fit in fits for method in fit.work.methods}
+
+
+def reported(name, solver, method):
+    """A route that the public function `solver` names in `Fit.work`."""
+    return route(name, f"fastsolve.{solver}", lambda result, *_: method in methods_of(result))
+
+
+DIRECT = route("direct", "fastsolve.lasso", lambda fit, *_: "Gram matrix" not in fit.work.methods)
+DENSE_GRAM = reported("dense Gram", "lasso", "Gram matrix")
+SPARSE_GRAM = reported("sparse Gram", "lasso_path", "Gram matrix")
+GRAM_REFUSED = reported("Gram, then X itself", "lasso", "Gram matrix (rejected)")
+BATCH_GRAM = reported("batch Gram", "lasso_batch", "Gram matrix")
+BATCH_GRAM_REFUSED = reported("batch Gram, then X itself", "lasso_batch", "Gram matrix (rejected)")
+SKETCH = reported("16-bit screening", "lasso_path", "quantised screening")
 OUTLIERS = route(
     "logistic outliers", "fastsolve.solvers.regression.families.binomial._solve_around_outliers"
 )
-PROJECTION = route("batch projection", "fastsolve.solvers.regression.batch._Projection")
 SMOOTH = route(
     "smooth logistic",
     "fastsolve.solvers.regression.newton.lbfgs.solve",
@@ -131,7 +138,7 @@ def lasso_wide(rng, report):
     one_path(rng, report, X, y, options, 40, decades(rng, -3, -1), pick(rng, "CF"))
 
 
-@auditor(share=4, quick=60, routes=[PROJECTION])
+@auditor(share=4, quick=60, routes=[BATCH_GRAM, BATCH_GRAM_REFUSED])
 def lasso_batches(rng, report):
     n, p = rng.integers(30, 120), rng.integers(2, 20)
     X, y, options = draw(rng, report, n, p)
@@ -156,6 +163,26 @@ def lasso_compiled(rng, report):
     fit = compiled.lasso(X, y, alpha, *chosen)
     report.converged = fit.converged
     model.verify(fit, alpha, 1e-6, report)
+
+
+@auditor(share=1, quick=30)
+def lasso_compiled_tall(rng, report):
+    """The two interfaces take the same method, and so reach the same point."""
+    p = rng.integers(3, 14)
+    X, y, options = draw(rng, report, 50_000 // p + rng.integers(1, 2000), p)
+    chosen = {
+        "l1_ratio": float(options["l1_ratio"]),
+        "fit_intercept": options["fit_intercept"],
+        "positive": options["positive"],
+    }
+    model = LinearModel(X, y, **chosen)
+    alpha = draw_penalty(rng, report, model)
+    expected = report.solve(fs.lasso, X, y, alpha, **chosen)
+    fit = compiled.lasso(X, y, alpha, *chosen.values())
+    report.size = X.size
+    model.verify(fit, alpha, 1e-6, report)
+    assert np.array_equal(fit.coef, expected.coef)
+    assert (fit.gap, fit.converged) == (expected.gap, expected.converged)
 
 
 def is_separable(model, alpha):
@@ -277,25 +304,19 @@ SABOTAGES |= {
         "linalg/design.py", "first * first > 0.9 * second", "second < 0.0", _LASSO
     ),
     "lasso Gram rounding is free": Sabotage(
-        "solvers/regression/tall.py",
-        "charge, allowed = error**2",
-        "charge, allowed = 0 * error",
-        _LASSO,
+        "solvers/regression/reduction.py", "charge = error * error", "charge = 0.0", _LASSO
     ),
     "lasso Gram is trusted when singular": Sabotage(
-        "solvers/regression/tall.py", "if not self.well_conditioned:", "if False:", _LASSO
+        "solvers/regression/reduction.py", "if pivot > _WELL_CONDITIONED:", "if True:", _LASSO
     ),
     "lasso Gram keeps its first origin": Sabotage(
-        "solvers/regression/tall.py", "range(_MOST_ORIGINS)", "range(0)", _LASSO
+        "linalg/scatter.py", "summary.passes < _MOST_PASSES", "False", _LASSO
     ),
     "lasso Gram always gives up": Sabotage(
-        "solvers/regression/tall.py",
-        "if trusted.all():",
-        "if (trusted := trusted & False).all():",
-        _LASSO,
+        "solvers/regression/reduction.py", "and (held_by_l1 or held_by_l2)", "and False", _LASSO
     ),
-    "lasso projection drops the residual": Sabotage(
-        "solvers/regression/batch.py", "[inside, outside]", "[inside, 0 * outside]", _LASSO
+    "lasso Gram drops the residual": Sabotage(
+        "solvers/regression/reduction.py", "math.sqrt(max(unexplained, 0.0))", "0.0", _LASSO
     ),
     "logistic gap is zero": Sabotage(
         "solvers/regression/newton/path.py",

@@ -1,144 +1,210 @@
-"""Many LASSO problems of one shape."""
+"""Many LASSO problems of one shape. Those that share a tall X share its reduction too."""
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeVar, Unpack
 
 import numpy as np
-import scipy.linalg
-from scipy import sparse
 
-from fastsolve.arrays import Floats, StopFlag
-from fastsolve.inputs import checks, tables
-from fastsolve.inputs.checks import Matrix
-from fastsolve.inputs.tables import Names
+from fastsolve.arrays import Bools, Floats, Ints, StopFlag
+from fastsolve.linalg.design import Design
+from fastsolve.linalg.rounding import LARGEST_VALUE
+from fastsolve.linalg.scatter import EPSILON, Scatter
 from fastsolve.parallel import one_blas_thread, parallel_map
 from fastsolve.results import warn_unconverged
 from fastsolve.solvers.fits import Path
-from fastsolve.solvers.grids import penalty_values
+from fastsolve.solvers.regression import choice
+from fastsolve.solvers.regression.batch_data import Batch, check_batch
+from fastsolve.solvers.regression.choice import BRIEF_ENTRIES, Method, is_brief
 from fastsolve.solvers.regression.data import (
-    BRIEF,
-    NOTHING,
     Regression,
-    as_path,
-    check_effort,
-    check_model,
-    check_weights,
-    coefficients,
     design_of,
-    joined,
-    refuse_values,
     require_result_memory,
-    unit_sum,
+    weighted_rows,
 )
 from fastsolve.solvers.regression.engine.batch import solve_batch
-from fastsolve.solvers.regression.engine.problem import INVERSE_NORM, MEAN, Model
-from fastsolve.solvers.regression.engine.solutions import INTERCEPT, Solutions
-from fastsolve.solvers.regression.tall import restated
+from fastsolve.solvers.regression.engine.solutions import METHODS, PASSES, Solutions
+from fastsolve.solvers.regression.options import NOTHING, ThreadedOptions, shows_options
+from fastsolve.solvers.regression.output import (
+    GRAM_MATRIX,
+    GRAM_MATRIX_REJECTED,
+    as_path,
+    coefficients,
+    joined,
+)
+from fastsolve.solvers.regression.reduction import (
+    SMALLEST_VARIANCE,
+    SOLVER_SHARE,
+    Responses,
+    charge_rounding,
+    holds_the_data,
+    reduce_regression,
+    reduce_responses,
+)
+from fastsolve.solvers.regression.tall import whole_scatter
 
+Result = TypeVar("Result")
+
+# The size of one thread's task; tuned on the benchmark workloads.
 _ENTRIES_PER_TASK = 1 << 20
+_MOST_PROBLEMS_PER_TASK = 512
 
 
-class _Projection:
-    """A shared tall design, reduced by QR to p + 1 rows; the last holds what X cannot explain."""
-
-    def __init__(self, matrix: Floats, weights: Floats, model: Model, names: Names) -> None:
-        n, p = matrix.shape
-        standard = Model(np.ones(1), np.zeros(1), True, False, False)
-        problem = Regression(
-            matrix, design_of(matrix), np.zeros(n), weights, standard, names
-        ).prepared()
-        mean, inverse = problem.table[MEAN, :p], problem.table[INVERSE_NORM, :p]
-        self.model = restated(model, 1.0 / np.where(inverse > 0, inverse, np.inf))
-        self.weights = weights if weights.size else np.full(n, 1.0 / n)
-        self.centred, self.mean = model.fit_intercept, mean * model.fit_intercept
-        scaled = np.subtract(matrix, self.mean, order="F")
-        if self.centred:
-            scaled -= self.weights @ scaled  # what rounding left of a huge mean
-            scaled[:, inverse == 0] = 0.0
-        scaled *= np.sqrt(self.weights)[:, None]
-        self.basis, upper = scipy.linalg.qr(scaled, True, mode="economic", check_finite=False)
-        self.matrix = np.sqrt(p + 1) * np.vstack([upper, np.zeros(p)])
-
-    def project(self, targets: Floats) -> tuple[Floats, Floats]:
-        """The targets of the reduced problems, and the means taken out of them."""
-        with np.errstate(all="ignore"):  # the kernel refuses what is not finite
-            means = targets[:, self.weights.argmax()] * self.centred
-            rest = targets - means[:, None]
-            if self.centred:
-                shifts = rest @ self.weights
-                rest -= shifts[:, None]
-                means += shifts
-            rest *= np.sqrt(self.weights)
-            inside = rest @ self.basis
-            rest -= inside @ self.basis.T
-            outside = np.sqrt(np.einsum("ij,ij->i", rest, rest))
-            return np.sqrt(len(self.matrix)) * np.column_stack([inside, outside]), means
+def _take(rows: Floats, problems: Ints) -> Floats:
+    """The rows for `problems`, which ascend. Consecutive ones need no copy."""
+    if problems[-1] - problems[0] < problems.size:
+        return rows[problems[0] : problems[-1] + 1]
+    return rows[problems]
 
 
-def _check_data(X: Any, Y: Any, sample_weight: Any) -> tuple[Matrix, Floats]:
-    """Return the design or the stack of them, and the targets with a row for each problem."""
-    matrix = tables.values(X, "X", implied=0.0)
-    matrix = matrix if sparse.issparse(matrix) else checks.real_array(matrix, "X")
-    stacked = matrix.ndim == 3 and matrix.size > 0
-    if stacked:
-        tables.require_same_rows_in_stack(X, Y, sample_weight)
-        Y = tables.member_values(Y, "Y")  # each problem has its own rows
-    else:
-        tables.require_same_rows(Y, "Y", X, "X")
-        tables.require_rows_of_data(sample_weight, "sample_weight", X, Y, y_name="Y")
-    targets = checks.real_array(Y, "Y")
-    given = targets.shape
-    if labels := tables.column_names(Y):
-        checks.require_finite(targets, "Y", labels)
-    if stacked:
-        expected, fits = str(matrix.shape[:2]), targets.shape == matrix.shape[:2]
-    else:
-        matrix = checks.matrix(matrix, "X")
-        expected = f"({matrix.shape[0]}, B), a column for each problem"
-        fits, targets = targets.ndim == 2 and len(targets) == matrix.shape[0], targets.T
-    if not (fits and targets.size):
-        raise ValueError(
-            f"Y must have shape {expected}, for X of shape {matrix.shape}, but has {given}"
+def _own_or_shared(rows: Floats, problems: Ints) -> Floats:
+    return _take(rows, problems) if len(rows) > 1 else rows
+
+
+def _in_tasks(
+    solve: Callable[[Ints, StopFlag], Result], batch: Batch, problems: Ints, design_entries: int
+) -> list[Result]:
+    entries = batch.targets.shape[1] + design_entries
+    step = max(1, min(_ENTRIES_PER_TASK // entries, _MOST_PROBLEMS_PER_TASK))
+    tasks = [problems[first : first + step] for first in range(0, problems.size, step)]
+    return parallel_map(solve, tasks, batch.workers, brief=entries <= BRIEF_ENTRIES)
+
+
+def _solve_on_x(batch: Batch, shared: Design | None, problems: Ints) -> Solutions:
+    """Solve `problems` on the `shared` design, or if there is none, each on its own."""
+    stride = 0 if shared else batch.matrix[0].size
+
+    def solve(task: Ints, stop: StopFlag) -> Solutions:
+        found, valid = solve_batch(
+            shared or design_of(np.ascontiguousarray(_take(batch.matrix, task))),
+            stride,
+            np.array(_take(batch.targets, task), order="C"),
+            _own_or_shared(batch.weights, task),
+            batch.model,
+            batch.alphas[task],
+            _own_or_shared(batch.inits, task),
+            batch.tol,
+            batch.max_iter,
+            stop,
         )
-    return matrix, targets
+        if not valid:
+            batch.refuse_values()
+        found.report[:, PASSES] += 1  # the pass that prepared each problem
+        return found
+
+    return joined(_in_tasks(solve, batch, problems, shared.values.size if shared else stride))
 
 
-def _rows(value: Any, name: str, count: int, length: int) -> Floats:
-    """One row for all the problems, or a row for each."""
-    array = checks.real_array(value, name)
-    if array.shape not in ((length,), (count, length)):
-        raise ValueError(
-            f"{name} must have shape ({length},) or ({count}, {length}), not {array.shape}"
+class _SharedReduction:
+    """The reduction of a shared dense X, with what it takes to reduce each response."""
+
+    def __init__(self, batch: Batch, summary: Scatter) -> None:
+        n, p = batch.matrix.shape
+        self.batch = batch
+        self.weights = batch.weights[0] if batch.weights.size else np.full(n, 1.0 / n)
+        columns = batch.matrix
+        squares = summary.covariance.diagonal()
+        if batch.model.fit_intercept:
+            columns = columns - summary.origin[:p]
+            columns -= summary.shift[:p]
+        else:
+            squares = squares + (summary.origin + summary.shift) ** 2
+        self.columns = columns
+        # BLAS may add the n terms of a product one after another.
+        self.product_rounding = n * EPSILON
+        rounding = summary.rounding + self.product_rounding * np.abs(squares)
+        self.reduction = reduce_regression(summary._replace(rounding=rounding), batch.model)
+
+    @np.errstate(all="ignore")
+    def _responses(self, targets: Floats) -> Responses:
+        means = np.zeros(len(targets))
+        if self.batch.model.fit_intercept:
+            # Centring about one of the rows first keeps the digits that a huge mean would take.
+            origins = targets[:, self.weights.argmax()]
+            targets = targets - origins[:, None]
+            shifts = targets @ self.weights
+            targets -= shifts[:, None]
+            means = origins + shifts
+        weighted = targets * self.weights
+        cross = np.ascontiguousarray(weighted @ self.columns)
+        squares = np.einsum("ij,ij->i", weighted, targets)
+        in_range = (
+            (squares > SMALLEST_VARIANCE)
+            & (np.abs(means) + np.sqrt(squares) < LARGEST_VALUE)
+            & np.isfinite(cross).all(axis=1)
         )
-    checks.require_finite(array, name)
-    return np.array(array, ndmin=2, order="C")
+        # An infinite error sends the others back to X, where a bad value is named.
+        cross[~in_range] = 0.0
+        squares[~in_range] = 0.0
+        rounding = np.where(in_range, self.product_rounding * squares, np.inf)
+        reduced, errors = reduce_responses(self.reduction.root, cross, squares, rounding)
+        return Responses(targets=reduced, means=means, errors=errors)
+
+    def solve(self, task: Ints, stop: StopFlag) -> tuple[Solutions, Bools]:
+        """The solutions, and which of them can be trusted."""
+        batch = self.batch
+        responses = self._responses(_take(batch.targets, task))
+        alphas = batch.alphas[task]
+        found, valid = solve_batch(
+            self.reduction.design,
+            0,
+            responses.targets,
+            NOTHING[None],
+            self.reduction.model,
+            alphas,
+            _own_or_shared(batch.inits, task),
+            SOLVER_SHARE * batch.tol,
+            batch.max_iter,
+            stop,
+        )
+        if stop[0] or not valid:
+            found.starts[:] = 0
+            return found, np.zeros(task.size, bool)
+        found.report[:, METHODS] += GRAM_MATRIX
+        found.report[:, PASSES] = 1  # the product of X with the response
+        return found, charge_rounding(self.reduction.root, responses, alphas, batch.tol, found)
 
 
-def _check_inits(init: Any, count: int, p: int, names: Names, problems: Names) -> Floats:
-    """One start for all the problems, or a table with X's columns and a row for each."""
-    if tables.column_names(init) is None:
-        return _rows(tables.by_column(init, "init", names), "init", count, p)
-    return _rows(
-        tables.by_row_and_column(init, "init", problems, "Y", names, "X"), "init", count, p
+def _reduce(batch: Batch, design: Design) -> _SharedReduction | None:
+    """None if the values of X are out of range."""
+    no_response = np.zeros(design.n_rows)
+    regression = Regression(batch.matrix, design, no_response, batch.weights[0], batch.model)
+    [summary] = parallel_map(
+        lambda _, stop: whole_scatter(regression, batch.workers, stop), [None], 1, is_brief(design)
     )
+    if not holds_the_data(design, no_response, weighted_rows(regression), summary):
+        return None
+    return _SharedReduction(batch, summary)
 
 
-def lasso_batch(
-    X: Any,
-    Y: Any,
-    alpha: Any,
-    *,
-    workers: int | None = None,
-    l1_ratio: float = 1.0,
-    penalty_weight: Any = None,
-    sample_weight: Any = None,
-    fit_intercept: bool = True,
-    standardize: bool = False,
-    positive: bool = False,
-    init: Any = None,
-    tol: float = 1e-6,
-    max_iter: int = 100_000,
-) -> Path:
+def _solve(batch: Batch) -> tuple[Solutions, Ints]:
+    """The solutions, and the row of them that answers each problem."""
+    count = batch.alphas.size
+    rows = np.arange(count)
+    if batch.matrix.ndim == 3:
+        return _solve_on_x(batch, None, rows), rows
+    design = design_of(batch.matrix)
+    method = choice.choose_method(design, is_quadratic=True, responses=count)
+    shared = _reduce(batch, design) if method == Method.GRAM else None
+    if shared is None:
+        return _solve_on_x(batch, design, rows), rows
+
+    tasks = _in_tasks(shared.solve, batch, rows, shared.reduction.design.values.size)
+    parts = [found for found, _ in tasks]
+    rejected = np.flatnonzero(~np.concatenate([trusted for _, trusted in tasks]))
+    if rejected.size:
+        again = _solve_on_x(batch, design, rejected)
+        again.report[:, METHODS] += GRAM_MATRIX_REJECTED
+        again.report[:, PASSES] += 1
+        parts.append(again)
+        rows[rejected] = count + np.arange(rejected.size)
+    return joined(parts), rows
+
+
+@shows_options
+def lasso_batch(X: Any, Y: Any, alpha: Any, **options: Unpack[ThreadedOptions]) -> Path:
     """Solve B independent `lasso` problems, with no Python between them.
+
+    `init` may also be (B, p), and with a stack `sample_weight` may be (B, n).
 
     Parameters
     ----------
@@ -146,12 +212,7 @@ def lasso_batch(
         One design (n, p) with `Y` of shape (n, B), or a stack (B, n, p) with `Y` of shape (B, n).
         A stack may be a list of tables.
     alpha : float or (B,) array
-    workers : int, optional
-        Threads; by default one for each core that may be used. It never changes the result.
-    sample_weight : (n,) array, or (B, n) with a stack
-    init : (p,) or (B, p) array
-
-    The other parameters are those of `lasso`.
+    {options}
 
     Returns
     -------
@@ -163,59 +224,12 @@ def lasso_batch(
     >>> lasso_batch([[-1], [0], [1]], [[-1, -2], [0, 0], [1, 2]], 0.5).coefs.round(6).ravel()
     array([0.25, 1.25])
     """
-    matrix, targets = _check_data(X, Y, sample_weight)
-    (n, p), count, stacked = matrix.shape[-2:], len(targets), matrix.ndim == 3
-    names = tables.column_names(X)
-    problems = tables.row_labels(Y) if stacked else tables.column_names(Y)
-    model = check_model(p, names, l1_ratio, penalty_weight, fit_intercept, standardize, positive)
-    effort, threads = check_effort(p, names, None, tol, max_iter), checks.worker_count(workers)
-    inits = NOTHING[None] if init is None else _check_inits(init, count, p, names, problems)
-    alpha = tables.by_column(alpha, "alpha", problems, "Y")
-    if stacked and sample_weight is not None:
-        sample_weight = tables.member_values(sample_weight, "sample_weight")
-        weights = unit_sum(_rows(sample_weight, "sample_weight", count, n))
-    else:
-        weights = check_weights(sample_weight, n)[None]
-    if np.ndim(alpha) == 0:
-        alphas = np.full(count, checks.number(alpha, "alpha"))
-    else:
-        alphas = checks.vector(penalty_values(alpha, "alpha"), "alpha", count, "problem")
-    require_result_memory(matrix, model, count, f"this batch of {count:,}")
-
-    def solve(part: slice, stop: StopFlag) -> Solutions:
-        own_targets = targets[part]
-        if projection:
-            own_targets, means = projection.project(own_targets)
-        solutions, valid = solve_batch(
-            shared or design_of(np.ascontiguousarray(matrix[part])),
-            n * p * stacked,
-            np.array(own_targets, order="C"),
-            weights[part] if len(weights) > 1 else weights,
-            model,
-            alphas[part],
-            inits[part] if len(inits) > 1 else inits,
-            effort.tol,
-            effort.max_iter,
-            stop,
-        )
-        if not valid:
-            if stacked:
-                refuse_values(matrix, targets, "Y", "X", names)
-            refuse_values(matrix, targets.T, "Y", "X", names, problems)
-        if projection and not stop[0]:
-            solutions.report[:, INTERCEPT] = means - coefficients(solutions, p) @ projection.mean
-        return solutions
-
+    batch = check_batch("lasso_batch", X, Y, alpha, options)
+    count = batch.alphas.size
+    require_result_memory(batch.matrix, batch.model, count, f"this batch of {count:,}")
     with one_blas_thread():
-        projection = None
-        if not stacked and not sparse.issparse(matrix) and n >= 3 * p and count >= max(8, p // 8):
-            projection = _Projection(matrix, weights[0], model, names)
-            model, weights = projection.model, NOTHING[None]
-        shared = None if stacked else design_of(projection.matrix if projection else matrix)
-        entries = n + (shared.values.size if shared else n * p)
-        step = max(1, min(_ENTRIES_PER_TASK // entries, 512))
-        parts = [slice(first, first + step) for first in range(0, count, step)]
-        solutions = joined(parallel_map(solve, parts, threads, entries <= BRIEF))
-    path = as_path(alphas, coefficients(solutions, p), solutions.report, names)
+        solutions, rows = _solve(batch)
+    coefs = coefficients(solutions, batch.matrix.shape[-1])
+    path = as_path(batch.alphas, coefs, solutions.report, rows, batch.column_names, classes=None)
     warn_unconverged("lasso_batch", int((~path.converged).sum()), count)
     return path

@@ -1,31 +1,17 @@
 """The LASSO and the elastic net, at one penalty, along a path, and cross-validated."""
 
-from typing import Any
+from typing import Any, Unpack
 
 from fastsolve.results import warn_unconverged
-from fastsolve.solvers.cross_validation import Selection, check_fold_labels
+from fastsolve.solvers.cross_validation import Selection
 from fastsolve.solvers.fits import Fit, Path
-from fastsolve.solvers.grids import check_grid
-from fastsolve.solvers.regression.cross_validation import cross_validate
-from fastsolve.solvers.regression.data import check_regression
-from fastsolve.solvers.regression.methods import fit_one, fit_path
+from fastsolve.solvers.regression.drivers import run_cv, run_fit, run_path
+from fastsolve.solvers.regression.families.gaussian import GAUSSIAN
+from fastsolve.solvers.regression.options import CvOptions, Options, PathOptions, shows_options
 
 
-def lasso(
-    X: Any,
-    y: Any,
-    alpha: float,
-    *,
-    l1_ratio: float = 1.0,
-    penalty_weight: Any = None,
-    sample_weight: Any = None,
-    fit_intercept: bool = True,
-    standardize: bool = False,
-    positive: bool = False,
-    init: Any = None,
-    tol: float = 1e-6,
-    max_iter: int = 100_000,
-) -> Fit:
+@shows_options
+def lasso(X: Any, y: Any, alpha: float, **options: Unpack[Options]) -> Fit:
     """Fit a LASSO or an elastic net, with a duality gap as its certificate.
 
     Minimises ``(1/2n)‖y − Xw − b‖² + alpha·Σ vⱼ(r·|wⱼ| + (1 − r)/2·wⱼ²)``.
@@ -36,25 +22,7 @@ def lasso(
     y : (n,) array
     alpha : float
         The penalty; 0 gives least squares.
-    l1_ratio : float
-        r, from 0 (ridge) to 1 (LASSO).
-    penalty_weight : (p,) array, optional
-        v. A weight of 0 frees a column, and inf excludes it.
-    sample_weight : (n,) array, optional
-        Makes the loss a weighted mean, so that whole numbers act as repeated rows.
-    fit_intercept : bool
-        Whether to fit b, which is never penalised.
-    standardize : bool
-        Penalise as if each column were divided by its weighted standard deviation. `coef` and
-        `init` stay in the data's units; `objective` and `gap` are the standardised problem's.
-    positive : bool
-        Keep every coefficient at or above zero.
-    init : (p,) array, optional
-        Coefficients to start from.
-    tol : float
-        Stop once ``gap <= tol * objective``, or the gap is rounding error.
-    max_iter : int
-        The most iterations for one penalty.
+    {options}
 
     Returns
     -------
@@ -66,41 +34,23 @@ def lasso(
     >>> fit.coef.round(6), fit.converged
     (array([0.25]), True)
     """
-    regression = check_regression(
-        X, y, sample_weight, l1_ratio, penalty_weight, fit_intercept, standardize, positive
-    )
-    fit = fit_one(regression, alpha, regression.check_effort(init, tol, max_iter))
-    warn_unconverged("lasso", not fit.converged, 1)
+    fit, missed, total = run_fit("lasso", GAUSSIAN, X, y, alpha, options)
+    warn_unconverged("lasso", missed, total)
     return fit
 
 
-def lasso_path(
-    X: Any,
-    y: Any,
-    alphas: Any = 100,
-    *,
-    eps: float = 1e-3,
-    l1_ratio: float = 1.0,
-    penalty_weight: Any = None,
-    sample_weight: Any = None,
-    fit_intercept: bool = True,
-    standardize: bool = False,
-    positive: bool = False,
-    init: Any = None,
-    tol: float = 1e-6,
-    max_iter: int = 100_000,
-) -> Path:
+@shows_options
+def lasso_path(X: Any, y: Any, alphas: Any = 100, **options: Unpack[PathOptions]) -> Path:
     """Fit `lasso` at many penalties, each with its own certificate.
 
     Parameters
     ----------
+    X, y
+        As for `lasso`.
     alphas : int or (m,) array
         The penalties, answered in the order given. A count spaces them evenly in logarithm, down
         from the smallest penalty that zeroes every penalised coefficient.
-    eps : float
-        With a count, the last penalty as a share of the first.
-
-    The other parameters are those of `lasso`; `init` starts the largest penalty.
+    {options}
 
     Returns
     -------
@@ -111,51 +61,22 @@ def lasso_path(
     >>> lasso_path([[-1], [0], [1]], [-1, 0, 1], [0.5, 1.0, 0.0]).coefs.round(6).ravel()
     array([0.25, 0.  , 1.  ])
     """
-    regression = check_regression(
-        X, y, sample_weight, l1_ratio, penalty_weight, fit_intercept, standardize, positive
-    )
-    effort = regression.check_effort(init, tol, max_iter)
-    path = fit_path(regression, check_grid(alphas, eps), effort)
-    warn_unconverged("lasso_path", int((~path.converged).sum()), len(path))
+    path, missed, total = run_path("lasso_path", GAUSSIAN, X, y, alphas, options)
+    warn_unconverged("lasso_path", missed, total)
     return path
 
 
-def lasso_cv(
-    X: Any,
-    y: Any,
-    alphas: Any = 100,
-    *,
-    cv: Any = 5,
-    seed: int | None = 0,
-    workers: int | None = None,
-    eps: float | None = None,
-    l1_ratio: float = 1.0,
-    penalty_weight: Any = None,
-    sample_weight: Any = None,
-    fit_intercept: bool = True,
-    standardize: bool = False,
-    positive: bool = False,
-    init: Any = None,
-    tol: float = 1e-6,
-    max_iter: int = 100_000,
-) -> Selection[Fit]:
+@shows_options
+def lasso_cv(X: Any, y: Any, alphas: Any = 100, **options: Unpack[CvOptions]) -> Selection[Fit]:
     """Choose the penalty of `lasso` by held-out mean squared error.
 
     Each fold is centred and standardised by its training rows alone.
 
     Parameters
     ----------
-    cv : int, (n,) array of labels, (train, test) index pairs, or a scikit-learn splitter
-        A count gives shuffled folds.
-    seed : int or None
-        For that shuffle.
-    workers : int, optional
-        Threads, one fold each; by default one for each core. It never changes the result.
-    eps : float, optional
-        With a count, the last penalty as a share of the first. By default the count reaches 0.001,
-        and the grid goes on at the same spacing until the score has turned or levelled off.
-
-    The other parameters are those of `lasso_path`.
+    X, y, alphas
+        As for `lasso_path`.
+    {options}
 
     Returns
     -------
@@ -170,11 +91,6 @@ def lasso_cv(
     >>> chosen.alpha <= chosen.alpha_1se, round(float(chosen.best.coef[0]))
     (True, 3)
     """
-    regression = check_regression(
-        X, y, sample_weight, l1_ratio, penalty_weight, fit_intercept, standardize, positive
-    )
-    effort = regression.check_effort(init, tol, max_iter)
-    check_fold_labels(cv, X, y)
-    chosen, missed, total = cross_validate(regression, alphas, eps, effort, cv, seed, workers)
+    chosen, missed, total = run_cv("lasso_cv", GAUSSIAN, X, y, alphas, options)
     warn_unconverged("lasso_cv", missed, total)
     return chosen

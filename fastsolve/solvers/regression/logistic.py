@@ -1,37 +1,33 @@
 """Sparse logistic regression, at one penalty, along a path, and cross-validated."""
 
-from typing import Any
+from typing import Any, Unpack
 
 from fastsolve.results import warn_unconverged
-from fastsolve.solvers.cross_validation import Selection, check_fold_labels
+from fastsolve.solvers.cross_validation import Selection
 from fastsolve.solvers.fits import Fit, Path
-from fastsolve.solvers.grids import check_grid
-from fastsolve.solvers.regression.cross_validation import cross_validate
-from fastsolve.solvers.regression.data import check_regression
+from fastsolve.solvers.regression.drivers import run_cv, run_fit, run_path
 from fastsolve.solvers.regression.families.binomial import BINOMIAL
-from fastsolve.solvers.regression.methods import fit_one, fit_path
+from fastsolve.solvers.regression.options import CvOptions, Options, PathOptions, shows_options
 
 
-def logistic(
-    X: Any,
-    y: Any,
-    alpha: float,
-    *,
-    l1_ratio: float = 1.0,
-    penalty_weight: Any = None,
-    sample_weight: Any = None,
-    fit_intercept: bool = True,
-    standardize: bool = False,
-    positive: bool = False,
-    init: Any = None,
-    tol: float = 1e-6,
-    max_iter: int = 100_000,
-) -> Fit:
+@shows_options
+def logistic(X: Any, y: Any, alpha: float, **options: Unpack[Options]) -> Fit:
     """Fit a penalised logistic regression, with a duality gap as its certificate.
 
-    Minimises the mean log-loss plus the penalty of `lasso`, whose options it shares. `y` holds any
-    two labels, and the greater is the positive class. ``alpha=0`` is maximum likelihood, which is
-    refused if the classes are separable.
+    Minimises the mean log-loss of the scores Xw + b, plus the penalty of `lasso`.
+
+    Parameters
+    ----------
+    X : (n, p) array, DataFrame or SciPy sparse matrix
+    y : (n,) array
+        Any two labels. The greater is the positive class.
+    alpha : float
+        The penalty; 0 gives maximum likelihood, which is refused if the classes are separable.
+    {options}
+
+    Returns
+    -------
+    Fit
 
     Examples
     --------
@@ -39,92 +35,48 @@ def logistic(
     >>> fit.predict([[3]]).tolist(), fit.predict_proba([[0]]).round(6).tolist()
     (['yes'], [[0.5, 0.5]])
     """
-    regression = check_regression(
-        X,
-        y,
-        sample_weight,
-        l1_ratio,
-        penalty_weight,
-        fit_intercept,
-        standardize,
-        positive,
-        BINOMIAL,
-    )
-    fit = fit_one(regression, alpha, regression.check_effort(init, tol, max_iter))
-    warn_unconverged("logistic", not fit.converged, 1)
+    fit, missed, total = run_fit("logistic", BINOMIAL, X, y, alpha, options)
+    warn_unconverged("logistic", missed, total)
     return fit
 
 
-def logistic_path(
-    X: Any,
-    y: Any,
-    alphas: Any = 100,
-    *,
-    eps: float = 1e-3,
-    l1_ratio: float = 1.0,
-    penalty_weight: Any = None,
-    sample_weight: Any = None,
-    fit_intercept: bool = True,
-    standardize: bool = False,
-    positive: bool = False,
-    init: Any = None,
-    tol: float = 1e-6,
-    max_iter: int = 100_000,
-) -> Path:
-    """Fit `logistic` at many penalties. The parameters are those of `lasso_path`."""
-    regression = check_regression(
-        X,
-        y,
-        sample_weight,
-        l1_ratio,
-        penalty_weight,
-        fit_intercept,
-        standardize,
-        positive,
-        BINOMIAL,
-    )
-    effort = regression.check_effort(init, tol, max_iter)
-    path = fit_path(regression, check_grid(alphas, eps), effort)
-    warn_unconverged("logistic_path", int((~path.converged).sum()), len(path))
+@shows_options
+def logistic_path(X: Any, y: Any, alphas: Any = 100, **options: Unpack[PathOptions]) -> Path:
+    """Fit `logistic` at many penalties, each with its own certificate.
+
+    Parameters
+    ----------
+    X, y
+        As for `logistic`.
+    alphas : int or (m,) array
+        As for `lasso_path`.
+    {options}
+
+    Returns
+    -------
+    Path
+    """
+    path, missed, total = run_path("logistic_path", BINOMIAL, X, y, alphas, options)
+    warn_unconverged("logistic_path", missed, total)
     return path
 
 
-def logistic_cv(
-    X: Any,
-    y: Any,
-    alphas: Any = 100,
-    *,
-    cv: Any = 5,
-    seed: int | None = 0,
-    workers: int | None = None,
-    eps: float | None = None,
-    l1_ratio: float = 1.0,
-    penalty_weight: Any = None,
-    sample_weight: Any = None,
-    fit_intercept: bool = True,
-    standardize: bool = False,
-    positive: bool = False,
-    init: Any = None,
-    tol: float = 1e-6,
-    max_iter: int = 100_000,
-) -> Selection[Fit]:
+@shows_options
+def logistic_cv(X: Any, y: Any, alphas: Any = 100, **options: Unpack[CvOptions]) -> Selection[Fit]:
     """Choose the penalty of `logistic` by held-out mean log-loss.
 
-    The parameters are those of `lasso_cv`. A count of folds is stratified by class.
+    A count of folds is stratified by class.
+
+    Parameters
+    ----------
+    X, y, alphas
+        As for `logistic_path`.
+    {options}
+
+    Returns
+    -------
+    Selection
     """
-    regression = check_regression(
-        X,
-        y,
-        sample_weight,
-        l1_ratio,
-        penalty_weight,
-        fit_intercept,
-        standardize,
-        positive,
-        BINOMIAL,
-    )
-    effort = regression.check_effort(init, tol, max_iter)
-    check_fold_labels(cv, X, y)
-    chosen, missed, total = cross_validate(regression, alphas, eps, effort, cv, seed, workers)
+    chosen, missed, total = run_cv("logistic_cv", BINOMIAL, X, y, alphas, options)
     warn_unconverged("logistic_cv", missed, total)
     return chosen

@@ -1,116 +1,217 @@
-"""Take a regression to the engine, as it is or compressed, and bring back its fits."""
+"""Solve a checked regression by the method that choice.py picks: on X, or on its Gram matrix."""
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from fastsolve.arrays import Floats, Ints, StopFlag
 from fastsolve.inputs import checks
-from fastsolve.linalg.design import SPARSE
-from fastsolve.parallel import default_workers, parallel_map
+from fastsolve.linalg.scatter import Scatter
+from fastsolve.parallel import default_workers, one_blas_thread, parallel_map
 from fastsolve.solvers.fits import Fit, Path
 from fastsolve.solvers.grids import Grid, descending
+from fastsolve.solvers.regression import choice
+from fastsolve.solvers.regression.choice import Method, expects_large_support, is_brief
 from fastsolve.solvers.regression.data import (
     Effort,
     Regression,
-    as_path,
-    coefficients,
-    is_brief,
     refuse_values,
     require_result_memory,
+    weighted_rows,
 )
 from fastsolve.solvers.regression.engine.batch import solve_one
-from fastsolve.solvers.regression.engine.problem import CORRELATION, L1, Problem
-from fastsolve.solvers.regression.engine.solutions import Solutions
-from fastsolve.solvers.regression.tall import Compressed, Scatter, compress, is_tall, whole_scatter
+from fastsolve.solvers.regression.engine.problem import CORRELATION, INVERSE_NORM, L1, L2, Problem
+from fastsolve.solvers.regression.engine.solutions import (
+    INTERCEPT,
+    METHODS,
+    PASSES,
+    REPORT_COLUMNS,
+    Solutions,
+)
+from fastsolve.solvers.regression.families.gaussian import GAUSSIAN
+from fastsolve.solvers.regression.options import NOTHING
+from fastsolve.solvers.regression.output import (
+    GRAM_MATRIX,
+    GRAM_MATRIX_REJECTED,
+    as_fit,
+    as_path,
+    coefficients,
+    joined,
+    last_coef,
+    leading,
+)
+from fastsolve.solvers.regression.reduction import (
+    Reduction,
+    holds_the_data,
+    reduce_regression,
+    solve_reduced,
+)
+from fastsolve.solvers.regression.tall import whole_scatter
+
+_RIDGE_AS_LASSO = 1e-3  # no penalty zeroes a ridge fit, so its grid is that of this l1_ratio
+_FREE_FIT_TOL = 1e-12  # for the fit of the unpenalised columns, from which a grid starts
 
 
-class Route(NamedTuple):
-    """A regression that is ready to solve."""
+class OnX(NamedTuple):
+    """A regression that is ready to solve as it is."""
 
     regression: Regression
-    form: Problem | Compressed
-
-    @property
-    def problem(self) -> Problem:
-        """What the engine solves. Its table is the same, compressed or not."""
-        return self.form.problem if isinstance(self.form, Compressed) else self.form
-
-    def alpha_max(self, effort: Effort, stop: StopFlag) -> float:
-        if isinstance(self.form, Compressed):
-            return self.form.regression.alpha_max(self.form.problem, effort, stop)
-        return self.regression.alpha_max(self.form, effort, stop)
+    problem: Problem
 
     def solve(self, alphas: Floats, effort: Effort, stop: StopFlag) -> Solutions:
         """Solve for `alphas`, which descend."""
-        if isinstance(self.form, Compressed):
-            return self.form.solve(self.regression, alphas, effort, stop)
-        return self.regression.solve(self.form, alphas, effort, stop)
+        found = self.regression.family.solve(self.regression, self.problem, alphas, effort, stop)
+        found.report[0, PASSES] += 1  # the pass that prepared the problem
+        return found
+
+    def equivalent(self) -> "OnX":
+        return self
 
 
-def prepared_unless_tall(regression: Regression, grid: Grid) -> Problem | None:
-    """The problem as it is, or None if the scatter matrix is the cheaper way."""
-    if not is_tall(regression, grid.values.size):
-        return regression.prepared()
-    p, passes = regression.design.n_columns, 4 + grid.values.size / 8
-    # A pass over a dense X costs as much as 30 columns of scatter.
-    if grid.relative or p <= 30 * passes or regression.design.layout == SPARSE:
-        return None
-    problem = regression.prepared()
-    with np.errstate(invalid="ignore"):
-        likely = np.abs(problem.table[CORRELATION]) > grid.values.min() * problem.table[L1]
-    return None if 4 * likely.sum() > p else problem
+class OnGram(NamedTuple):
+    """A tall regression that is ready to solve on its reduction."""
+
+    regression: Regression
+    reduction: Reduction
+    passes: int  # over X, so far
+
+    def solve(self, alphas: Floats, effort: Effort, stop: StopFlag) -> Solutions:
+        """Solve for `alphas`, which descend. From the first untrusted answer on, go back to X."""
+        found, trusted = solve_reduced(self.reduction, alphas, *effort, stop)
+        if stop[0]:
+            return found
+        found.report[:, METHODS] += GRAM_MATRIX
+        found.report[:, PASSES] = 0  # the engine passed over the reduction, not over X
+        if trusted < alphas.size:
+            rest = on_x(self.regression).solve(alphas[trusted:], effort, stop)
+            if stop[0]:
+                return found
+            rest.report[:, METHODS] += GRAM_MATRIX_REJECTED
+            found = joined([leading(found, trusted), rest])
+        found.report[0, PASSES] += self.passes
+        return found
+
+    def equivalent(self) -> OnX:
+        """The small regression, whose columns have the same correlations and penalties."""
+        design = self.reduction.design
+        matrix = design.values.reshape(design.n_columns, design.n_rows).T
+        target = self.reduction.response.targets[0]
+        return on_x(Regression(matrix, design, target, NOTHING, self.reduction.model))
 
 
-def route_from_scatter(regression: Regression, summary: Scatter) -> Route:
-    return Route(regression, compress(regression, summary) or regression.prepared())
+def on_x(regression: Regression) -> OnX:
+    return OnX(regression, regression.prepared())
 
 
-def route(regression: Regression, grid: Grid, workers: int, stop: StopFlag) -> Route:
-    if problem := prepared_unless_tall(regression, grid):
-        return Route(regression, problem)
-    return route_from_scatter(regression, whole_scatter(regression, workers, stop))
+def on_gram(regression: Regression, summary: Scatter, earlier_passes: int = 0) -> OnX | OnGram:
+    """Reduce the regression, unless its values are out of range; a pass over X can say why."""
+    if not holds_the_data(regression.design, regression.y, weighted_rows(regression), summary):
+        return on_x(regression)
+    with one_blas_thread():
+        reduction = reduce_regression(summary, regression.model)
+    return OnGram(regression, reduction, earlier_passes + summary.passes)
 
 
-def _fit_directly(regression: Regression, alpha: float, effort: Effort, stop: StopFlag) -> Fit:
-    """One call into compiled code; on small problems, the calls are much of the time."""
-    matrix, design, y, weights, model, names, _, _ = regression
-    coef = np.zeros(design.n_columns)
-    intercept, objective, gap, n_iter, converged = solve_one(
-        design, y, weights, model, alpha, *effort, stop, coef
+def make_ready(regression: Regression, grid: Grid, workers: int, stop: StopFlag) -> OnX | OnGram:
+    """Choose the method for `grid`, and make its first pass over X."""
+    design = regression.design
+    method = choice.choose_method(
+        design, regression.family.is_quadratic, grid.values.size, whole_path=grid.relative
     )
-    if n_iter < 0:
+    if method == Method.DIRECT:
+        return on_x(regression)
+    passes = 0
+    if method == Method.GRAM_IF_LARGE_SUPPORT:
+        direct = on_x(regression)
+        table = direct.problem.table
+        smallest = grid.values.min()
+        if not expects_large_support(table[CORRELATION], table[L1], smallest, design.n_columns):
+            return direct
+        passes = 1
+    return on_gram(regression, whole_scatter(regression, workers, stop), passes)
+
+
+def _correlations_after_free_fit(ready: OnX, free: Any, max_iter: int, stop: StopFlag) -> Floats:
+    """Each column's correlation with the negative gradient, once the `free` columns are fitted."""
+    regression, problem = ready
+    table = problem.table.copy()
+    table[INVERSE_NORM, ~free] = 0.0
+    table[L1, ~free] = np.inf
+    effort = Effort(init=NOTHING, tol=_FREE_FIT_TOL, max_iter=max_iter)
+    found = OnX(regression, problem._replace(table=table)).solve(np.zeros(1), effort, stop)
+    if stop[0]:
+        return np.zeros(free.size)
+    coef = last_coef(found, regression.design.n_columns)
+    scores = regression.matrix @ coef + found.report[0, INTERCEPT]
+    residuals = regression.family.negative_gradient(regression.y, scores)
+    return regression._replace(y=residuals, family=GAUSSIAN).prepared().table[CORRELATION]
+
+
+def alpha_max(ready: OnX, max_iter: int, stop: StopFlag) -> float:
+    """The smallest penalty at which every penalised coefficient is zero; 1 if that is 0."""
+    regression, problem = ready
+    model = regression.model
+    used = problem.table[INVERSE_NORM] > 0
+    l1 = problem.table[L1]
+    l2 = problem.table[L2]
+    correlations = problem.table[CORRELATION]
+    free = used & (l1 + l2 == 0)
+    if free.any():
+        correlations = _correlations_after_free_fit(ready, free, max_iter, stop)
+    if not l1[used].any() and l2.any():
+        lasso = model._replace(l1_weight=model.l1_weight + model.l2_weight)
+        l1 = _RIDGE_AS_LASSO * regression._replace(model=lasso).prepared().table[L1]
+    if not model.positive:
+        correlations = np.abs(correlations)
+    penalised = used & (l1 > 0)
+    largest = float((correlations[penalised] / l1[penalised]).max(initial=0.0))
+    return largest if 0 < largest < math.inf else 1.0
+
+
+def only_fit(regression: Regression, solutions: Solutions) -> Fit:
+    """The one solution in `solutions`."""
+    coef = last_coef(solutions, regression.design.n_columns)
+    return as_fit(coef, solutions.report[0].tolist(), regression.names, regression.classes)
+
+
+def _fit_in_one_call(regression: Regression, alpha: float, effort: Effort, stop: StopFlag) -> Fit:
+    """`OnX` for the squared loss, with less of the Python that a small fit's time goes on."""
+    matrix, design, y, weights, model, names, _, classes = regression
+    coef = np.zeros(design.n_columns)
+    report = np.zeros(REPORT_COLUMNS)
+    if not solve_one(design, y, weights, model, alpha, *effort, stop, coef, report):
         refuse_values(matrix, y, "y", "X", names)
-    return Fit(coef, intercept, objective, gap, n_iter, converged, names)
+    figures = report.tolist()
+    figures[PASSES] += 1
+    return as_fit(coef, figures, names, classes)
 
 
 def fit_one(regression: Regression, alpha: Any, effort: Effort) -> Fit:
-    def solve(alpha: float, stop: StopFlag) -> Fit | None:
-        if regression.family.is_quadratic and not is_tall(regression, 1):
-            return _fit_directly(regression, alpha, effort, stop)
-        grid = Grid(np.array((alpha,)))
-        solutions = route(regression, grid, default_workers(), stop).solve(
-            grid.values, effort, stop
-        )
-        return None if stop[0] else regression.as_fit(solutions)
+    def solve(alpha: float, stop: StopFlag) -> Any:
+        is_quadratic = regression.family.is_quadratic
+        if is_quadratic and choice.choose_method(regression.design, is_quadratic) == Method.DIRECT:
+            return _fit_in_one_call(regression, alpha, effort, stop)
+        grid = Grid(np.array([alpha]))
+        ready = make_ready(regression, grid, default_workers(), stop)
+        solutions = ready.solve(grid.values, effort, stop)
+        return None if stop[0] else only_fit(regression, solutions)
 
-    brief = is_brief(regression.design)
-    return parallel_map(solve, [checks.number(alpha, "alpha")], 1, brief)[0]  # type: ignore[return-value]
+    penalty = checks.number(alpha, "alpha")
+    return parallel_map(solve, [penalty], 1, is_brief(regression.design))[0]
 
 
-def fit_path(regression: Regression, grid: Grid, effort: Effort) -> Path:
+def fit_grid(regression: Regression, grid: Grid, effort: Effort) -> Path:
     def solve(grid: Grid, stop: StopFlag) -> tuple[Floats, Ints, Solutions]:
-        ready = route(regression, grid, default_workers(), stop)
-        penalties = grid.resolve(lambda: ready.alpha_max(effort, stop))
-        ordered, places = descending(penalties)
-        return penalties, places, ready.solve(ordered, effort, stop)
+        ready = make_ready(regression, grid, default_workers(), stop)
+        alphas = grid.resolve(lambda: alpha_max(ready.equivalent(), effort.max_iter, stop))
+        ordered, places = descending(alphas)
+        return alphas, places, ready.solve(ordered, effort, stop)
 
     require_result_memory(regression.matrix, regression.model, grid.values.size, "this path")
     brief = is_brief(regression.design, grid.values.size)
-    [(penalties, places, solutions)] = parallel_map(solve, [grid], 1, brief)
+    [(alphas, places, solutions)] = parallel_map(solve, [grid], 1, brief)
     coefs = coefficients(solutions, regression.design.n_columns)
-    report = solutions.report[places]
+    report = solutions.report
     del solutions  # to make room for a reordered copy
-    if (np.diff(places) < 0).any():
-        coefs = coefs[places]
-    return as_path(penalties, coefs, report, regression.names, regression.classes)
+    return as_path(alphas, coefs, report, places, regression.names, regression.classes)

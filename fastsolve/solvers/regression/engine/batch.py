@@ -1,4 +1,4 @@
-"""Whole regressions in one compiled call: one, or many."""
+"""Whole regressions in one compiled call. On small problems, calls are much of the time."""
 
 import numpy as np
 
@@ -9,17 +9,7 @@ from fastsolve.linalg.design import Design
 from fastsolve.linalg.vectors import copy
 from fastsolve.solvers.regression.engine.path import solve_path
 from fastsolve.solvers.regression.engine.problem import Model, prepare
-from fastsolve.solvers.regression.engine.solutions import (
-    CONVERGED,
-    GAP,
-    INTERCEPT,
-    N_ITER,
-    OBJECTIVE,
-    Solutions,
-    expand,
-    no_solutions,
-    with_room,
-)
+from fastsolve.solvers.regression.engine.solutions import Solutions, expand, no_solutions, with_room
 
 
 @jit("entry")
@@ -34,18 +24,18 @@ def solve_one(
     max_iter: int,
     stop: StopFlag,
     coef: Floats,
-) -> tuple[float, float, float, int, bool]:
-    """Fill the zeroed `coef`, and return its report. The count is −1 if a value is out of range."""
+    report: Floats,
+) -> bool:
+    """Fill the zeroed `coef` and a row of a report, and say if all values were in range."""
     problem, valid = prepare(design, y, weights, model)
-    alphas = np.empty(1)
-    alphas[0] = alpha
     if valid:
+        alphas = np.empty(1)
+        alphas[0] = alpha
         found = solve_path(problem, alphas, init, tol, max_iter, stop)
         if not stop_requested(stop):
             expand(found, 0, coef)
-            row = found.report[0]
-            return row[INTERCEPT], row[OBJECTIVE], row[GAP], int(row[N_ITER]), row[CONVERGED] == 1.0
-    return 0.0, 0.0, 0.0, -1, False
+            copy(found.report[0], report)
+    return valid
 
 
 @jit("entry")
@@ -69,24 +59,26 @@ def solve_batch(
     out = no_solutions(alphas.size)
     size = stride if stride else design.values.size
     for b in range(alphas.size):
-        own = Design(
-            design.layout,
-            design.n_rows,
-            design.n_columns,
-            design.values[b * stride : b * stride + size],
-            design.starts,
-            design.rows,
+        own_design = Design(
+            layout=design.layout,
+            n_rows=design.n_rows,
+            n_columns=design.n_columns,
+            values=design.values[b * stride : b * stride + size],
+            starts=design.starts,
+            rows=design.rows,
         )
-        problem, valid = prepare(own, targets[b], weights[b % len(weights)], model)
+        problem, valid = prepare(own_design, targets[b], weights[b % len(weights)], model)
         if not valid:
             return out, False
-        one = solve_path(problem, alphas[b : b + 1], inits[b % len(inits)], tol, max_iter, stop)
+        found = solve_path(problem, alphas[b : b + 1], inits[b % len(inits)], tol, max_iter, stop)
         if stop_requested(stop):
             break
-        out = with_room(out, b, one.starts[1])
+        nonzeros = found.starts[1]
+        out = with_room(out, b, nonzeros)
         first = out.starts[b]
-        for e in range(one.starts[1]):
-            out.features[first + e], out.values[first + e] = one.features[e], one.values[e]
-        out.starts[b + 1] = first + one.starts[1]
-        copy(one.report[0], out.report[b])
+        for e in range(nonzeros):
+            out.features[first + e] = found.features[e]
+            out.values[first + e] = found.values[e]
+        out.starts[b + 1] = first + nonzeros
+        copy(found.report[0], out.report[b])
     return out, True
