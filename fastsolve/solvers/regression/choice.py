@@ -99,5 +99,6 @@ def is_brief(design: Design, penalties: int = 1) -> bool:
     entries = design.values.size * (1 + penalties // _PENALTIES_PER_SOLVE)
     if design.layout == SPARSE:
         return entries <= BRIEF_ENTRIES
-    products_per_entry = max(min(design.n_rows, design.n_columns), _LEAST_PRODUCTS_PER_ENTRY)
-    return entries * products_per_entry <= _BRIEF_PRODUCTS
+    if entries * _LEAST_PRODUCTS_PER_ENTRY > _BRIEF_PRODUCTS:
+        return False
+    return entries * min(design.n_rows, design.n_columns) <= _BRIEF_PRODUCTS

@@ -178,9 +178,10 @@ def only_fit(regression: Regression, solutions: Solutions) -> Fit:
 def _fit_in_one_call(regression: Regression, alpha: float, effort: Effort, stop: StopFlag) -> Fit:
     """`OnX` for the squared loss, with less of the Python that a small fit's time goes on."""
     matrix, design, y, weights, model, names, _, classes = regression
+    init, tol, max_iter = effort
     coef = np.zeros(design.n_columns)
     report = np.zeros(REPORT_COLUMNS)
-    if not solve_one(design, y, weights, model, alpha, *effort, stop, coef, report):
+    if not solve_one(design, y, weights, model, alpha, init, tol, max_iter, stop, coef, report):
         refuse_values(matrix, y, "y", "X", names)
     figures = report.tolist()
     figures[PASSES] += 1
@@ -190,7 +191,7 @@ def _fit_in_one_call(regression: Regression, alpha: float, effort: Effort, stop:
 def fit_one(regression: Regression, alpha: Any, effort: Effort) -> Fit:
     def solve(alpha: float, stop: StopFlag) -> Any:
         is_quadratic = regression.family.is_quadratic
-        if is_quadratic and choice.choose_method(regression.design, is_quadratic) == Method.DIRECT:
+        if is_quadratic and choice.choose_method(regression.design, is_quadratic) is Method.DIRECT:
             return _fit_in_one_call(regression, alpha, effort, stop)
         grid = Grid(np.array([alpha]))
         ready = make_ready(regression, grid, default_workers(), stop)

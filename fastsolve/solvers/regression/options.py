@@ -235,7 +235,9 @@ def check_options(
     for name, value in given.items():
         if name not in options:
             raise TypeError(f"{caller}() got an unexpected keyword argument {name!r}")
-        checked[name] = options[name].check(value, name, shape)
+        option = options[name]
+        if value is not option.default:
+            checked[name] = option.check(value, name, shape)
     return checked
 
 

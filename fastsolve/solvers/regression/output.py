@@ -65,7 +65,11 @@ def joined(parts: list[Solutions]) -> Solutions:
 def as_fit(coef: Floats, report: list[float], names: Names, classes: Any) -> Fit:
     """`report` is one row of the engine's."""
     methods = flagged_methods(int(report[METHODS]), _METHOD_NAMES)
-    return Fit(
+    coef.setflags(write=False)
+    # The constructor of a frozen dataclass would take a tenth of a small fit's time. The fields
+    # that are left out keep the class's defaults.
+    fit = object.__new__(Fit)
+    vars(fit).update(
         coef=coef,
         intercept=report[INTERCEPT],
         objective=report[OBJECTIVE],
@@ -76,13 +80,14 @@ def as_fit(coef: Floats, report: list[float], names: Names, classes: Any) -> Fit
         classes=classes,
         work=Work(methods, int(report[PASSES]), int(report[SWEEPS]), int(report[FACTOR_UPDATES])),
     )
+    return fit
 
 
 def as_path(
     alphas: Floats, coefs: sparse.csr_array, report: Floats, rows: Ints, names: Names, classes: Any
 ) -> Path:
     """The fit for ``alphas[i]`` is row ``rows[i]`` of `coefs` and of `report`."""
-    if not np.array_equal(rows, np.arange(len(report))):
+    if rows.size != len(report) or (rows[1:] < rows[:-1]).any():
         coefs = coefs[rows]
         report = report[rows]
     return Path(
