@@ -5,24 +5,22 @@ from typing import Any
 from llvmlite import ir
 from numba.extending import intrinsic
 
-from fastsolve.jit.lanes import LANES
+from fastsolve.jit.lanes.arguments import tuple_of, vector
+from fastsolve.jit.lanes.vector import I32, I64, LANES, VECTOR, lanes_type
 
-_I32, _I64 = ir.IntType(32), ir.IntType(64)
-_ROUNDER = 1.5 * 2.0**52  # adding this leaves the nearest integer in the last bits
+_ROUNDER = 1.5 * 2.0**52  # Adding this leaves the nearest integer in the last bits.
 
 
-def _vector(element: Any, per_lane: int = 1) -> Any:
+def _split_into(element: Any, per_lane: int = 1) -> Any:
+    """The LLVM type of the same bits, read as `per_lane` elements in each lane."""
     return ir.VectorType(element, per_lane * LANES)
 
 
 def _add_neighbours(builder: Any, values: Any) -> Any:
     count = values.type.count
-    even, odd = (
-        builder.shuffle_vector(
-            values, values, ir.VectorType(_I32, count // 2)([*range(k, count, 2)])
-        )
-        for k in (0, 1)
-    )
+    selection = ir.VectorType(I32, count // 2)
+    even = builder.shuffle_vector(values, values, selection(list(range(0, count, 2))))
+    odd = builder.shuffle_vector(values, values, selection(list(range(1, count, 2))))
     return builder.add(even, odd)
 
 
@@ -31,15 +29,15 @@ def pack(_: Any, quarters: Any) -> Any:
     """Round a tuple of four lanes, each below 2¹⁵ in size, into one."""
 
     def emit(_: Any, builder: Any, __: Any, args: Any) -> Any:
-        words, floats = _vector(_I64), _vector(ir.DoubleType())
+        words = _split_into(I64)
         packed = words(None)
         for k in range(4):
-            rounded = builder.fadd(builder.extract_value(args[0], k), floats([_ROUNDER] * LANES))
+            rounded = builder.fadd(builder.extract_value(args[0], k), VECTOR([_ROUNDER] * LANES))
             low = builder.and_(builder.bitcast(rounded, words), words([0xFFFF] * LANES))
             packed = builder.or_(packed, builder.shl(low, words([16 * k] * LANES)))
-        return builder.bitcast(packed, floats)
+        return builder.bitcast(packed, VECTOR)
 
-    return quarters.dtype(quarters), emit
+    return lanes_type(tuple_of(vector, quarters, 4)), emit
 
 
 @intrinsic
@@ -48,14 +46,14 @@ def add_packed_products(_: Any, sums: Any, left: Any, right: Any) -> Any:
 
     def emit(_: Any, builder: Any, __: Any, args: Any) -> Any:
         a, b = (
-            builder.sext(builder.bitcast(one, _vector(ir.IntType(16), 4)), _vector(_I32, 4))
+            builder.sext(builder.bitcast(one, _split_into(ir.IntType(16), 4)), _split_into(I32, 4))
             for one in args[1:]
         )
         pairs = _add_neighbours(builder, builder.mul(a, b))
         total = builder.add(builder.bitcast(args[0], pairs.type), pairs)
-        return builder.bitcast(total, args[0].type)
+        return builder.bitcast(total, VECTOR)
 
-    return sums(sums, left, right), emit
+    return lanes_type(vector(sums), vector(left), vector(right)), emit
 
 
 @intrinsic
@@ -63,7 +61,7 @@ def unpack_sums(_: Any, sums: Any) -> Any:
     """The sums that `add_packed_products` made, as numbers."""
 
     def emit(_: Any, builder: Any, __: Any, args: Any) -> Any:
-        whole = _add_neighbours(builder, builder.bitcast(args[0], _vector(_I32, 2)))
-        return builder.sitofp(whole, args[0].type)
+        whole = _add_neighbours(builder, builder.bitcast(args[0], _split_into(I32, 2)))
+        return builder.sitofp(whole, VECTOR)
 
-    return sums(sums), emit
+    return lanes_type(vector(sums)), emit

@@ -17,8 +17,9 @@ from numba.extending import intrinsic
 from fastsolve.arrays import StopFlag
 from fastsolve.jit.kernel import jit
 
+# The entries of a timed flag, which `parallel.py` creates.
 _RAISED, _MILLISECONDS, _POLLS, _START = range(4)
-_POLLS_PER_READING = 64  # reading the clock is a system call
+_POLLS_PER_READING = 64  # Reading the clock is a system call.
 
 _C_LIBRARY = ctypes.CDLL("msvcrt" if os.name == "nt" else None)
 _TICKS_PER_MILLISECOND = 1 if os.name == "nt" else 1000
@@ -52,16 +53,19 @@ def _is_raised(_: Any, flag: Any) -> Any:
 
 @jit("step")
 def _watch_time(flag: StopFlag) -> None:
+    """Raise a timed flag if its time is up. The shortest solves never read the clock."""
     flag[_POLLS] += 1
     if flag[_POLLS] == _POLLS_PER_READING:
         flag[_START] = _clock()
     elif flag[_POLLS] % _POLLS_PER_READING == 0:
         elapsed = np.uint32(_clock() - flag[_START])
-        flag[_RAISED] |= elapsed > flag[_MILLISECONDS] * _TICKS_PER_MILLISECOND
+        if elapsed > flag[_MILLISECONDS] * _TICKS_PER_MILLISECOND:
+            flag[_RAISED] = 1
 
 
 @jit("inline")
 def stop_requested(flag: StopFlag) -> bool:
+    """Whether the kernel should return now. It is cheap enough to ask once an iteration."""
     if flag.size > 1:
         _watch_time(flag)
     return bool(_is_raised(flag))

@@ -29,17 +29,19 @@ class DirectResults(PythonAPI):
         slot = cgutils.add_global_variable(
             self.module, self.pyobj, self.module.get_unique_name("fastsolve.constant")
         )
-        slot.linkage, slot.initializer = "internal", self.pyobj(None)
-        with cgutils.if_unlikely(
-            self.builder, cgutils.is_null(self.builder, self.builder.load(slot))
-        ):
+        slot.linkage = "internal"
+        slot.initializer = self.pyobj(None)
+        is_first_use = cgutils.is_null(self.builder, self.builder.load(slot))
+        with cgutils.if_unlikely(self.builder, is_first_use):
             self.builder.store(super().unserialize(pickled), slot)
-        self.incref(value := self.builder.load(slot))
+        value = self.builder.load(slot)
+        self.incref(value)
         if pickled in self._tuple_classes:
             self._tuple_classes.append(value)
         return value
 
     def call(self, callee: Any, items: Any = None, keywords: Any = None) -> Any:
+        """Build a NamedTuple with `tuple.__new__`, which is written in C."""
         if callee not in self._tuple_classes:
             return super().call(callee, items, keywords)
         new = self.unserialize(self.serialize_object(tuple.__new__))
