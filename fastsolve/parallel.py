@@ -20,12 +20,17 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 NEVER_STOP: StopFlag = np.zeros(1, np.int64)
+
+# The processor time for which a task may run in the main thread, where it cannot see Ctrl-C.
 _BRIEF_MILLISECONDS = 300
+# Windows cannot interrupt a wait that has no timeout, so the caller wakes this often.
+_WAKE_SECONDS = 0.2
 
 _in_sweep = contextvars.ContextVar("in_sweep", default=False)
 
 
 def is_inside_worker() -> bool:
+    """Whether this code runs under `as_one_worker`."""
     return _in_sweep.get()
 
 
@@ -33,7 +38,7 @@ def default_workers() -> int:
     """NUMBA_NUM_THREADS if it is set, and otherwise the cores that this process may use."""
     if _in_sweep.get():
         return 1
-    import numba  # not above: a sweep's workers need this module, and should start quickly
+    import numba  # It is slow to import, and a sweep's workers load this module.
 
     threads = int(numba.config.NUMBA_NUM_THREADS)
     return threads if "NUMBA_NUM_THREADS" in os.environ else min(threads, usable_cores())
@@ -56,20 +61,28 @@ def parallel_map(
     workers = min(workers, len(items))
     if workers > 1:
         return _map_in_threads(task, items, workers)
-    if threading.current_thread() is not threading.main_thread():  # which alone sees Ctrl-C
+    if threading.current_thread() is not threading.main_thread():  # Only that one sees Ctrl-C.
         return [task(item, NEVER_STOP) for item in items]
-    if not brief:
-        return _map_in_threads(task, items, 1)
+    if brief:
+        return _map_while_brief(task, items)
+    return _map_in_threads(task, items, workers=1)
+
+
+def _map_while_brief(
+    task: Callable[[Item, StopFlag], Result], items: Sequence[Item]
+) -> list[Result]:
+    """Run the tasks in this thread until one runs out of time, and from that one on in another."""
     results: list[Result] = []
     for item in items:
+        # This flag raises itself. Its entries are described in jit/stop.py.
         timed = np.array((0, _BRIEF_MILLISECONDS, 0, 0), np.int64)
         try:
             result = task(item, timed)
         except Exception:
-            if not timed[0]:  # a task that was stopped may fail on its unfinished work
+            if not timed[0]:  # A task that was stopped may fail on its unfinished work.
                 raise
         if timed[0]:
-            return results + _map_in_threads(task, items[len(results) :], 1)
+            return results + _map_in_threads(task, items[len(results) :], workers=1)
         results.append(result)
     return results
 
@@ -95,8 +108,8 @@ def _map_in_threads(
     pool = ThreadPoolExecutor(workers, "fastsolve")
     try:
         running = {pool.submit(drain) for _ in range(workers)}
-        while running:  # Windows cannot interrupt a wait that has no timeout
-            finished, running = wait(running, 0.2, FIRST_EXCEPTION)
+        while running:
+            finished, running = wait(running, _WAKE_SECONDS, FIRST_EXCEPTION)
             for future in finished:
                 future.result()
     finally:
@@ -106,10 +119,10 @@ def _map_in_threads(
 
 
 class _BlasLibraries(NamedTuple):
-    """The loaded BLAS libraries, by the reach of their thread limits."""
+    """The loaded BLAS libraries, by the scope of their thread limits."""
 
     process_wide: list[Any]
-    per_thread: list[Any]  # MKL, and OpenBLAS on OpenMP; also any whose reach is not known
+    per_thread: list[Any]  # MKL, and OpenBLAS on OpenMP; also any whose scope is not known
 
 
 def _blas_libraries() -> _BlasLibraries:
@@ -119,7 +132,7 @@ def _blas_libraries() -> _BlasLibraries:
 @functools.lru_cache(maxsize=1)
 def _find_blas_libraries(modules_loaded: int) -> _BlasLibraries:
     """The search is slow, and only an import can change its result."""
-    found = _BlasLibraries([], [])
+    found = _BlasLibraries(process_wide=[], per_thread=[])
     for library in ThreadpoolController().select(user_api="blas").lib_controllers:
         on_openmp = getattr(library, "threading_layer", None) == "openmp"
         if library.internal_api in ("openblas", "flexiblas") and not on_openmp:
@@ -152,7 +165,7 @@ def _limit_this_thread(limits: dict[Any, int]) -> Iterator[None]:
 
 def _set_process_wide(library: Any, count: int) -> None:
     library.set_num_threads(count)
-    OpenBLASController.clear_controlling_thread()  # or no other thread could undo this
+    OpenBLASController.clear_controlling_thread()  # Otherwise no other thread could undo this.
 
 
 class _BlasGuard:
@@ -171,7 +184,8 @@ class _BlasGuard:
         libraries = _blas_libraries()
         with self._lock:
             for library in libraries.process_wide:
-                if library.filepath not in self._before:  # it may have loaded since the first call
+                # A library may have been loaded since the first holder came in.
+                if library.filepath not in self._before:
                     self._before[library.filepath] = library, library.num_threads
                     _set_process_wide(library, 1)
             self._holders += 1

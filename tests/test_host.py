@@ -30,7 +30,7 @@ def shrunk(x):
 """)
     code = """
 import sys, numpy, user
-print("fastsolve.kernels" in sys.modules, user.shrunk(numpy.arange(4.0)))
+print("fastsolve.jit" in sys.modules, user.shrunk(numpy.arange(4.0)))
 print(len(user.shrunk.stats.cache_hits))"""
     options = {"cwd": tmp_path, "env": environment(PYTHONPATH=ROOT)}
     assert run_python(code, **options).split() == ["False", "3.0", "0"]
@@ -87,13 +87,15 @@ def test_code_built_under_one_numba_setting_is_not_loaded_under_another(
 ):
     name, value = f"NUMBA_{setting}".split("=")
     change = f"import os; os.environ[{name!r}] = {value!r}"
-    load = "import numpy; from fastsolve.linalg.gram import gram_root"
-    call = "gram_root(numpy.eye(2)); print(len(gram_root.stats.cache_hits))"
+    load = "import numpy, numba.core.event; from fastsolve.linalg.gram import gram_root"
+    call = """
+with numba.core.event.install_recorder("numba:compile") as compiled:
+    gram_root(numpy.eye(2))
+print("compiled" if compiled.buffer else "cached")"""
     changed = [load, change, call] if set_after_import else [change, load, call]
     env = environment(NUMBA_CACHE_DIR=tmp_path)
-    assert run_python("\n".join(changed), env=env) == "0"
-    twice = f"{load}\n{call}\ngram_root.overloads.clear(); gram_root._clear()\n{call}"
-    assert run_python(twice, env=env).split() == ["0", "1"]
+    assert run_python("\n".join(changed), env=env) == "compiled"
+    assert [run_python(load + call, env=env) for _ in range(2)] == ["compiled", "cached"]
 
 
 def test_a_scipy_with_64_bit_lapack_integers_is_refused():

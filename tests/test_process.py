@@ -8,10 +8,13 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from threadpoolctl import threadpool_info
 
+from fastsolve.jit.kernel import PATCHED
 from fastsolve.parallel import one_blas_thread
+from fastsolve.warmup import warmup
 from tests.helpers import ROOT, run_python
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="uses fork, signals or /proc")
+patched_only = pytest.mark.skipif(not PATCHED, reason="the stock compiler defers no kernel")
 SIMULATE = "import fastsolve as fs; print(fs.lda_error(3, 5, 5, 0.0, seed=0).mean)"
 
 
@@ -25,6 +28,7 @@ def install(tmp_path):
 
 
 def test_after_warmup_nothing_compiles():
+    list(warmup())  # The stock compiler would take longer than `run_python` waits.
     code = """
 from numba.core import event
 from tests.test_contract import CALLS, SPARSE, fs, np, solve, sparse
@@ -166,25 +170,27 @@ table = studies.run("lda", gamma=2, trials=10**7, threshold=None).table"""
     assert max(peak_megabytes(call, "fs.lasso([[1]], [1], 1)")) < 500
 
 
+@patched_only
 def test_ctrl_c_while_a_deferred_kernel_compiles_is_a_keyboard_interrupt():
     code = """
 import numpy as np, fastsolve as fs
 from concurrent.futures import ThreadPoolExecutor
-from fastsolve.solvers.regression.engine.quantised_screening import correlate_sketch
-def interrupted(signature):
+from fastsolve.jit.patches.dispatchers import _Deferred
+def interrupted(kernel, signature):
     raise KeyboardInterrupt
-correlate_sketch.compile = interrupted
+_Deferred.compile = interrupted
 X = np.random.default_rng(0).random((50, 3000))
 print(repr(ThreadPoolExecutor().submit(fs.lasso_path, X, X[:, 0] ** 2).exception()))
-del correlate_sketch.compile
+del _Deferred.compile
 print(fs.lasso_path(X, X[:, 0] ** 2).converged.all())"""
     assert run_python(code).split() == ["KeyboardInterrupt()", "True"]
 
 
+@patched_only
 def test_warmup_reaches_every_deferred_kernel():
     code = """
 import gc
-from fastsolve.jit.kernel import _Deferred
+from fastsolve.jit.patches.dispatchers import _Deferred
 from fastsolve.warmup import warmup
 list(warmup())
 kernels = [one for one in gc.get_objects() if type(one) is _Deferred]

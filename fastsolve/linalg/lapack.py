@@ -1,4 +1,8 @@
-"""BLAS and LAPACK routines, bound by name so that their callers can be cached."""
+"""BLAS and LAPACK routines, bound by name so that their callers can be cached.
+
+Fortran stores a matrix by columns, so it sees a row-major one as its transpose. That is why the
+calls below swap the factors of a product, and the two triangles.
+"""
 
 import math
 from typing import Any
@@ -22,27 +26,34 @@ if scipy.show_config(mode="dicts")["Build Dependencies"]["blas"].get("cython bla
     )
 
 
-def _bind(library: str, name: str) -> Any:
-    """A Fortran routine as a function of one tuple of its arguments, without `info`.
+LOWER, UPPER, PLAIN, TRANSPOSED = b"LUNT"  # LAPACK's option characters, as their codes
 
-    Arrays pass their first entry's address, and characters are given as their codes. LAPACK's
-    `info` is returned.
-    """
+# A pivot whose square is below this share of its column's, above it, counts as zero.
+_SMALLEST_PIVOT_SQUARE = 1e-20
+
+_INT32 = ir.IntType(32)
+
+
+def _pointer_to(context: Any, builder: Any, kind: Any, value: Any) -> Any:
+    """Fortran takes every argument by address, and an array by that of its first entry."""
+    if isinstance(kind, types.Array):
+        return context.make_array(kind)(context, builder, value).data
+    if isinstance(kind, types.Integer):
+        value = builder.trunc(value, _INT32)
+    return cgutils.alloca_once_value(builder, value)
+
+
+def _bind(library: str, name: str) -> Any:
+    """A Fortran routine, as a function of one tuple of its arguments that returns its `info`."""
     symbol = f"fastsolve_{name}"
     binding.add_symbol(symbol, get_cython_function_address(f"scipy.linalg.cython_{library}", name))
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        int32, pointers = ir.IntType(32), []
-        for kind, value in zip(
-            signature.args[0], cgutils.unpack_tuple(builder, args[0]), strict=True
-        ):
-            if isinstance(kind, types.Array):
-                pointers.append(context.make_array(kind)(context, builder, value).data)
-            else:
-                narrow = builder.trunc(value, int32) if isinstance(kind, types.Integer) else value
-                pointers.append(cgutils.alloca_once_value(builder, narrow))
-        info = cgutils.alloca_once_value(builder, int32(0))
-        pointers += [info] * (library == "lapack")
+        arguments = zip(signature.args[0], cgutils.unpack_tuple(builder, args[0]), strict=True)
+        pointers = [_pointer_to(context, builder, kind, value) for kind, value in arguments]
+        info = cgutils.alloca_once_value(builder, _INT32(0))
+        if library == "lapack":
+            pointers.append(info)
         routine = ir.FunctionType(ir.VoidType(), [pointer.type for pointer in pointers])
         builder.call(cgutils.get_or_insert_function(builder.module, routine, symbol), pointers)
         return builder.load(info)
@@ -50,11 +61,13 @@ def _bind(library: str, name: str) -> Any:
     return intrinsic(lambda _, arguments: (types.int32(arguments), emit))
 
 
-LOWER, UPPER, PLAIN, TRANSPOSED = b"LUNT"
-_gemm, _gemv = _bind("blas", "dgemm"), _bind("blas", "dgemv")
-_potrf, _posv = _bind("lapack", "dpotrf"), _bind("lapack", "dposv")
+_gemm = _bind("blas", "dgemm")
+_gemv = _bind("blas", "dgemv")
+_potrf = _bind("lapack", "dpotrf")
+_posv = _bind("lapack", "dposv")
 _pstrf = _bind("lapack", "dpstrf")
-_getrf, _getrs = _bind("lapack", "dgetrf"), _bind("lapack", "dgetrs")
+_getrf = _bind("lapack", "dgetrf")
+_getrs = _bind("lapack", "dgetrs")
 
 
 @jit("step")
@@ -62,12 +75,14 @@ def multiply(
     a: Floats, transposed: bool, rows: int, inner: int, width: int, b: Floats, out: Floats
 ) -> None:
     """out = a·b for flat row-major matrices; `a` is rows × inner, or stored as its transpose."""
+    stored_columns = rows if transposed else inner
     if width > 1:
-        form, lead = (TRANSPOSED, rows) if transposed else (PLAIN, inner)
-        _gemm((PLAIN, form, width, rows, inner, 1.0, b, width, a, lead, 0.0, out, width))
+        form = TRANSPOSED if transposed else PLAIN
+        _gemm((PLAIN, form, width, rows, inner, 1.0, b, width, a, stored_columns, 0.0, out, width))
     else:
-        form, lead, other = (PLAIN, rows, inner) if transposed else (TRANSPOSED, inner, rows)
-        _gemv((form, lead, other, 1.0, a, lead, b, 1, 0.0, out, 1))
+        form = PLAIN if transposed else TRANSPOSED
+        stored_rows = inner if transposed else rows
+        _gemv((form, stored_columns, stored_rows, 1.0, a, stored_columns, b, 1, 0.0, out, 1))
 
 
 @jit("step")
@@ -92,7 +107,7 @@ def factor_lu(matrix: Floats, size: int, stride: int, swaps: Any) -> bool:
         above = 0.0
         for i in range(j):
             above += matrix[j * stride + i] ** 2
-        if not matrix[j * stride + j] ** 2 > 1e-20 * above:
+        if not matrix[j * stride + j] ** 2 > _SMALLEST_PIVOT_SQUARE * above:
             return False
     return True
 
@@ -109,16 +124,18 @@ def solve_lu(
 def pivoted_cholesky(matrix: Floats, smallest: float) -> tuple[Ints, int]:
     """Factor a row-major matrix into its lower triangle; return the pivots' order and the rank."""
     size = len(matrix)
-    pivots, order = np.empty(size + 1, np.int32), np.empty(size, np.int64)
-    _pstrf((UPPER, size, matrix, size, pivots, pivots[size:], smallest, np.empty(2 * size)))
+    pivots = np.empty(size, np.int32)
+    rank = np.empty(1, np.int32)
+    _pstrf((UPPER, size, matrix, size, pivots, rank, smallest, np.empty(2 * size)))
+    order = np.empty(size, np.int64)
     for j in range(size):
         order[j] = pivots[j] - 1
-    return order, pivots[size]
+    return order, rank[0]
 
 
 @jit("step")
 def log_determinant(values: Floats, size: int, stride: int) -> float:
-    """Of a symmetric row-major matrix, or −inf if it is not positive definite.
+    """The log-determinant of a symmetric row-major matrix, or −inf unless it is definite.
 
     Its diagonal and upper triangle are read and overwritten; the lower triangle is left alone.
     """

@@ -16,7 +16,7 @@ from numba.core.untyped_passes import InlineClosureLikes, IRProcessing
 from fastsolve.jit.forwarding import ForwarderType
 from fastsolve.jit.patches.boxing import DirectResults
 from fastsolve.jit.patches.indexing import DirectIndexing
-from fastsolve.jit.patches.linking import LinkOnlyLibrary, RootLibrary
+from fastsolve.jit.patches.linking import LinkOnlyLibrary, RootLibrary, calls_allocator
 from fastsolve.jit.patches.passes import ClosuresIfAny, RefuseUnsuited, RewritesIfAny
 from fastsolve.jit.patches.references import CopyReferences, holds_arrays
 
@@ -53,13 +53,19 @@ class RootCompiler(Compiler):
         state.targetctx.get_python_api = functools.partial(DirectResults, state.targetctx)
         try:
             with _no_garbage_collection():
-                return super().compile_extra(function)
+                compiled = super().compile_extra(function)
+            if state.flags.nrt or not calls_allocator(compiled.library):
+                return compiled
         except Exception as error:
             is_entry = not state.flags.no_cpython_wrapper
             if is_entry or isinstance(error, ForceLiteralArg):
                 raise
+        # Numba remembers the calls that failed, but they may work with reference counts.
+        state.typingctx.callstack._fail_cache.clear()
         # If the fault is the kernel's own, this raises the error that Numba would.
-        return _FallbackCompiler(*self._arguments).compile_extra(function)
+        compiled = _FallbackCompiler(*self._arguments).compile_extra(function)
+        compiled.library.counts_references = True
+        return compiled
 
 
 class LinkOnlyCompiler(RootCompiler):

@@ -82,3 +82,16 @@ def _make_private(function: Any) -> None:
     is_inline = b"alwaysinline" in b" ".join(function.attributes)
     if not is_inline and sum(1 for _ in function.blocks) > _MOST_INLINED_BLOCKS:
         function.add_function_attribute("noinline")
+
+
+def calls_allocator(library: Any) -> bool:
+    """Whether a step uses code of Numba's that allocates, which it would never free.
+
+    The kernels that it calls answer for themselves.
+    """
+    return any(
+        function.name.startswith(("NRT_MemInfo_alloc", "NRT_MemInfo_new"))
+        for callee in set(library._linking_libraries)
+        if not isinstance(callee, LinkOnlyLibrary) and not hasattr(callee, "counts_references")
+        for function in callee._final_module.functions
+    )
