@@ -372,6 +372,27 @@ print(user.shrunk(numpy.arange(4.0)), len(user.shrunk.stats.cache_hits))"""
     assert [run_in(tmp_path, code, debug) for debug in "01"] == ["3.0 0", "3.0 1"]
 
 
+def test_a_caller_cached_by_the_stock_compiler_finds_lapack_without_importing_it(tmp_path):
+    (tmp_path / "lazy.py").write_text("""
+def __getattr__(name):
+    if name != "log_determinant":
+        raise AttributeError(name)
+    from fastsolve.linalg.lapack import log_determinant
+    return log_determinant
+""")
+    (tmp_path / "user.py").write_text("""
+import lazy, numba
+
+@numba.njit(cache=True)
+def logarithm(x):
+    return lazy.log_determinant(x, 1, 1)
+""")
+    code = """
+import numpy, user
+print(user.logarithm(numpy.ones(1)), len(user.logarithm.stats.cache_hits))"""
+    assert [run_in(tmp_path, code, debug="1") for _ in range(2)] == ["0.0 0", "0.0 1"]
+
+
 @pytest.mark.skipif(sys.platform != "linux", reason="sends a signal")
 @both_compilers
 def test_ctrl_c_during_a_kernel_is_raised_after_its_result_is_built(tmp_path, debug):

@@ -85,8 +85,10 @@ def classes_in(arguments: Iterable[Any]) -> Iterator[type]:
                 yield from classes_in(argument.types)
 
 
-def named_for_cache(function: Any, classes: frozenset[type], compiler: str) -> Any:
+def named_for_cache(function: Any, classes: frozenset[type], variant: str) -> Any:
     """A copy of `function` with the name to cache it under, for arguments of these classes.
+
+    Code that is compiled in different ways is kept apart by `variant`.
 
     The result is None if it cannot be cached, because another process could not find its source or
     a class. Each name has its own index file, so a user's class never gets into another's index.
@@ -95,7 +97,7 @@ def named_for_cache(function: Any, classes: frozenset[type], compiler: str) -> A
     if function.__closure__ or not file.is_file() or not all(map(_is_importable, classes)):
         return None
     settings = [getattr(numba.config, name, None) for name in _CODE_SETTINGS]
-    context = f"{compiler} {numba.__version__} {llvmlite.__version__} {settings}"
+    context = f"{variant} {numba.__version__} {llvmlite.__version__} {settings}"
     copy = FunctionType(function.__code__, function.__globals__, argdefs=function.__defaults__)
     functools.update_wrapper(copy, function)
     copy.__qualname__ += f"_{_digest(_files_brought_by(classes, file), context)}"

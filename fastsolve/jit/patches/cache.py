@@ -21,8 +21,9 @@ class _QuickCache(FunctionCache):
 class KernelCache(NullCache):
     """Finds the files for each signature when it is asked, since settings may change meanwhile."""
 
-    def __init__(self, function: Any) -> None:
+    def __init__(self, function: Any, role: str) -> None:
         self._function = function
+        self._role = role  # A deferred kernel and its twin for Python must not share files.
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         return self._files(signature).load_overload(signature, context)
@@ -32,7 +33,7 @@ class KernelCache(NullCache):
 
     def _files(self, signature: Any) -> Any:
         arguments, _ = normalize_signature(signature)
-        named = named_for_cache(self._function, frozenset(classes_in(arguments)), "patched")
+        named = named_for_cache(self._function, frozenset(classes_in(arguments)), self._role)
         if named is not None:
             with contextlib.suppress(RuntimeError):  # There is no folder to write to.
                 return _QuickCache(named)

@@ -96,5 +96,5 @@ def patched_kernel(function: Any, role: Role) -> Any:
     )
     kernel.__class__ = _Kernel if role == "entry" and not is_ours else _CLASSES[role]
     if has_machine_code:
-        kernel._cache = KernelCache(function)
+        kernel._cache = KernelCache(function, role)
     return kernel
