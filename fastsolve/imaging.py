@@ -15,9 +15,20 @@ from fastsolve.extras import require
 from fastsolve.inputs import checks
 from fastsolve.linalg.filter_bank import apply_bank, wavelet_bank
 
+_DEFAULT_LEVELS = 5
+_UNIT_TOLERANCE = 1e-9  # on the squared length of an orthogonal wavelet's filter
+
 
 def _float_type(x: Any) -> type:
     return complex if np.iscomplexobj(x) else float
+
+
+def _orthogonal_wavelet(name: str) -> Any:
+    wavelet = require("pywt", "imaging").Wavelet(name)
+    taps = np.array(wavelet.dec_lo)
+    if not wavelet.orthogonal or abs(taps @ taps - 1) > _UNIT_TOLERANCE:
+        raise ValueError(f"wavelet must be orthogonal, and {name!r} is not")
+    return wavelet
 
 
 class Wavelet(LinearOperator):
@@ -36,47 +47,50 @@ class Wavelet(LinearOperator):
     """
 
     def __init__(self, image_shape: Any, wavelet: str = "haar", levels: int | None = None) -> None:
-        sides = tuple(
-            checks.integer(side, "image_shape") for side in np.ravel(image_shape).tolist()
-        )
+        given_sides = np.ravel(image_shape).tolist()
+        sides = tuple(checks.integer(side, "image_shape") for side in given_sides)
         checks.integer(len(sides), "the length of image_shape")
-        self._axes = tuple(axis for axis, side in enumerate(sides) if side > 1)
-        if levels is None:
-            levels = min([5, *(sides[axis].bit_length() - 1 for axis in self._axes)])
-        self.levels = checks.integer(levels, "levels", 0, max(5, (max(sides) - 1).bit_length()))
-        self.wavelet = require("pywt", "imaging").Wavelet(wavelet)
-        taps = np.array(self.wavelet.dec_lo)
-        if not self.wavelet.orthogonal or abs(taps @ taps - 1) > 1e-9:
-            raise ValueError(f"wavelet must be orthogonal, and {wavelet!r} is not")
-        self._filters = tuple(self.wavelet.dec_lo[::-1]), tuple(self.wavelet.dec_hi[::-1])
         self.image_shape = sides
-        self.padded_shape = tuple(side + -side % 2**self.levels * (side > 1) for side in sides)
+        self._image_part = tuple(slice(side) for side in sides)
+        # An axis of length 1 is neither transformed nor padded.
+        self._axes = tuple(axis for axis, side in enumerate(sides) if side > 1)
+
+        if levels is None:
+            halvings = [sides[axis].bit_length() - 1 for axis in self._axes]
+            levels = min([_DEFAULT_LEVELS, *halvings])
+        most_levels = max(_DEFAULT_LEVELS, (max(sides) - 1).bit_length())
+        self.levels = checks.integer(levels, "levels", 0, most_levels)
+        self.wavelet = _orthogonal_wavelet(wavelet)
+        self._filters = tuple(self.wavelet.dec_lo[::-1]), tuple(self.wavelet.dec_hi[::-1])
+
+        multiple = 2**self.levels
+        self.padded_shape = tuple(side + (-side) % multiple if side > 1 else 1 for side in sides)
         checks.require_memory(4 * math.prod(self.padded_shape), "image_shape")
         super().__init__(np.float64, (math.prod(sides), math.prod(self.padded_shape)))
 
-    def _transform(self, grid: Any, analysis: bool) -> Any:
+    def _transform(self, grid: Any, analysis: bool) -> None:
         """In place. Each level leaves its coarse band in the leading corner."""
-        parts = grid.itemsize // 8
-        for level in range(self.levels)[:: 1 if analysis else -1]:
+        floats_per_value = 2 if np.iscomplexobj(grid) else 1
+        for level in range(self.levels) if analysis else reversed(range(self.levels)):
             corner = tuple(slice(max(side >> level, 1)) for side in self.padded_shape)
-            block = np.ascontiguousarray(grid[corner])
+            band = np.ascontiguousarray(grid[corner])
             for axis in self._axes:
-                bank = wavelet_bank(self._filters, block.shape[axis], analysis)
-                apply_bank(
-                    bank, block.ravel().view(float), parts * math.prod(block.shape[axis + 1 :])
-                )
-            if level:
-                grid[corner] = block
-        return grid
+                bank = wavelet_bank(self._filters, band.shape[axis], analysis)
+                slice_length = floats_per_value * math.prod(band.shape[axis + 1 :])
+                apply_bank(bank, band.ravel().view(float), slice_length)
+            if level > 0:  # At level 0 the band is the grid itself.
+                grid[corner] = band
 
     def _matvec(self, x: Any) -> Any:
         grid = np.array(x, _float_type(x)).reshape(self.padded_shape)
-        return self._transform(grid, False)[tuple(map(slice, self.image_shape))].ravel()
+        self._transform(grid, analysis=False)
+        return grid[self._image_part].ravel()
 
     def _rmatvec(self, y: Any) -> Any:
         grid = np.zeros(self.padded_shape, _float_type(y))
-        grid[tuple(map(slice, self.image_shape))] = np.asarray(y).reshape(self.image_shape)
-        return self._transform(grid, True).ravel()
+        grid[self._image_part] = np.asarray(y).reshape(self.image_shape)
+        self._transform(grid, analysis=True)
+        return grid.ravel()
 
 
 class Pixels(LinearOperator):
@@ -84,9 +98,11 @@ class Pixels(LinearOperator):
 
     def __init__(self, mask: Any) -> None:
         mask = np.asarray(mask)
-        if mask.dtype.kind not in "biuf" or not ((mask == 0) | (mask == 1)).all() or not mask.any():
+        is_boolean = mask.dtype.kind in "biuf" and ((mask == 0) | (mask == 1)).all()
+        if not is_boolean or not mask.any():
             raise ValueError("mask must hold True and False, in the image's shape, with some True")
-        self.image_shape, self._kept = mask.shape, np.flatnonzero(mask)
+        self.image_shape = mask.shape
+        self._kept = np.flatnonzero(mask)
         super().__init__(np.float64, (self._kept.size, mask.size))
 
     def _matvec(self, x: Any) -> Any:
@@ -107,9 +123,8 @@ class Fourier(LinearOperator):
         super().__init__(np.complex128, self._pixels.shape)
 
     def _matvec(self, x: Any) -> Any:
-        return self._pixels.matvec(
-            fft.fftn(np.asarray(x, _float_type(x)).reshape(self.image_shape), norm="ortho").ravel()
-        )
+        image: Any = np.asarray(x, _float_type(x)).reshape(self.image_shape)
+        return self._pixels.matvec(fft.fftn(image, norm="ortho").ravel())
 
     def _rmatvec(self, y: Any) -> Any:
         spectrum = self._pixels.rmatvec(y).reshape(self.image_shape)

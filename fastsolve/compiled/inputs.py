@@ -32,6 +32,7 @@ def floats(array: Any) -> Floats:
 
 @jit("allocating")
 def finite(array: Any) -> Floats:
+    """`floats`, refusing NaN and inf."""
     values = floats(array)
     for value in values:
         if not math.isfinite(value):
@@ -41,6 +42,7 @@ def finite(array: Any) -> Floats:
 
 @jit("allocating")
 def level(value: Any) -> float:
+    """A number that is finite and not negative."""
     if not 0.0 <= value < math.inf:
         raise ValueError("penalties, bounds, steps and tol must be finite and at least 0")
     return float(value)
@@ -62,10 +64,14 @@ def system(X: Any, y: Any) -> tuple[Design, Floats]:
         raise ValueError(
             "the matrix must not be empty, and y must have one value for each of its rows"
         )
-    values, by_columns = (
-        np.asarray(X, np.float64),
-        X.flags.f_contiguous and not X.flags.c_contiguous,
-    )
-    flat = read_only(np.ravel(values.T)) if by_columns else read_only(np.ravel(values))
-    starts, rows = np.arange(0, (n * p + 1) * by_columns, n), read_only(np.empty(0, np.uint32))
-    return Design(COLUMN_MAJOR if by_columns else ROW_MAJOR, n, p, flat, starts, rows), floats(y)
+    values = np.asarray(X, np.float64)
+    if X.flags.f_contiguous and not X.flags.c_contiguous:
+        layout = COLUMN_MAJOR
+        flat = read_only(np.ravel(values.T))
+        starts = np.arange(0, n * p + 1, n)
+    else:
+        layout = ROW_MAJOR
+        flat = read_only(np.ravel(values))
+        starts = np.empty(0, np.int64)
+    no_rows = read_only(np.empty(0, np.uint32))
+    return Design(layout, n, p, flat, starts, no_rows), floats(y)

@@ -1,4 +1,7 @@
-"""The lengths of A's rows. In Ax = y they mean nothing, but a long row would hide the others."""
+"""Rescale rows or columns to like lengths, by powers of two, which add no rounding error.
+
+In Ax = y the length of a row means nothing, but a long row would hide the others from a residual.
+"""
 
 import math
 
@@ -7,7 +10,7 @@ import numpy as np
 from fastsolve.arrays import Floats
 from fastsolve.jit.kernel import jit
 from fastsolve.linalg.design import ROW_MAJOR, SPARSE, Design, read_only
-from fastsolve.linalg.rounding import LARGEST_VALUE
+from fastsolve.linalg.rounding import LARGEST_VALUE, TINY
 from fastsolve.linalg.vectors import inner, magnitudes
 
 BALANCED = 32.0  # rows or columns whose lengths are within this factor are solved as they are
@@ -17,6 +20,7 @@ _UNDERFLOWING = 1e-140  # a shorter row may have lost the squares of its entries
 
 @jit("inline")
 def _row_of(design: Design, entry: int) -> int:
+    """The row of ``design.values[entry]``."""
     if design.layout == SPARSE:
         return int(design.rows[entry])
     return entry // design.n_columns if design.layout == ROW_MAJOR else entry % design.n_rows
@@ -38,10 +42,11 @@ def row_lengths(design: Design) -> Floats:
             column = design.values[j * n : (j + 1) * n]
             for i in range(n):
                 squares[i] += column[i] * column[i]
-    lengths = squares
+    lengths = squares  # The roots are taken in place.
     for i in range(n):
         lengths[i] = math.sqrt(squares[i])
-    if count_above(lengths, _UNDERFLOWING) < n:  # no row is shorter than its greatest entry
+    if count_above(lengths, _UNDERFLOWING) < n:
+        # Squares may have underflowed, but no row is shorter than its greatest entry.
         for e in range(design.values.size):
             i = _row_of(design, e)
             lengths[i] = max(lengths[i], abs(design.values[e]))
@@ -68,7 +73,8 @@ def _rough_median(lengths: Floats) -> float:
 
     It halves the longest until most lie above, which needs no sort and so compiles quickly.
     """
-    median, count = magnitudes(lengths)[1], count_above(lengths, 0.0)
+    median = magnitudes(lengths)[1]
+    count = count_above(lengths, 0.0)
     while 2 * count_above(lengths, median) <= count:
         median /= 2.0
     return float(median)
@@ -80,11 +86,13 @@ def balancing_scales(lengths: Floats, balanced: float) -> Floats:
 
     A length of zero keeps a scale of 1. Any other counts, however short.
     """
-    if count_above(lengths, magnitudes(lengths)[1] / balanced) == count_above(lengths, 0.0):
+    longest = magnitudes(lengths)[1]
+    if count_above(lengths, longest / balanced) == count_above(lengths, 0.0):
         return lengths[:0]
-    median, scales = _rough_median(lengths), np.empty(lengths.size)
+    median = _rough_median(lengths)
+    scales = np.empty(lengths.size)
     for i in range(lengths.size):
-        ratio = min(max(median / lengths[i], 1e-300), 1e300) if lengths[i] > 0.0 else 1.0
+        ratio = min(max(median / lengths[i], TINY), 1.0 / TINY) if lengths[i] > 0.0 else 1.0
         scales[i] = 2.0 ** float(round(math.log2(ratio)))
     return scales
 
@@ -113,9 +121,10 @@ def with_balanced_rows(design: Design, y: Floats) -> tuple[Design, Floats, bool]
     if scales.size == 0:
         return design, y, False
     n, p = design.n_rows, design.n_columns
-    values, target = np.empty(design.values.size), np.empty(n)
+    values = np.empty(design.values.size)
     for e in range(values.size):
-        values[e] = design.values[e] * scales[_row_of(design, e)]
+        values[e] = design.values[e] * scales[np.uint64(_row_of(design, e))]
+    target = np.empty(n)
     for i in range(n):
         target[i] = scales[i] * y[i]
     return Design(design.layout, n, p, read_only(values), design.starts, design.rows), target, True

@@ -1,8 +1,13 @@
 """Register-blocked products of dense columns with vectors and bundles.
 
+A bundle is eight vectors, interleaved so that one vector register holds entry i of all eight.
 BLAS repacks the matrix for a product with eight vectors, which costs more than the product. These
 kernels read it once, in place, and take columns by their offsets, so a subset needs no copy.
+
+`count & -LANES` is `count` rounded down to whole lanes.
 """
+
+import numpy as np
 
 from fastsolve.arrays import Floats, Ints
 from fastsolve.jit.kernel import jit
@@ -20,7 +25,10 @@ from fastsolve.jit.lanes import (
 )
 
 EACH_LANE = tuple(range(LANES))  # as the offsets of a tile, these transpose a bundle
-_ROWS_AT_ONCE, _AHEAD = 8, 64
+
+# These were tuned on the benchmark workloads.
+_ROWS_AT_ONCE = 8  # each is a stream for the processor to follow
+_PREFETCH_AHEAD = 64  # values along a row
 _COLUMNS_AT_ONCE = 4096  # their sums stay in the second-level cache
 
 
@@ -43,7 +51,7 @@ def add_row_major_products(
             last = min(first + _ROWS_AT_ONCE, bottom)
             for j in range(start, whole, LANES):
                 for i in range(first, last):
-                    prefetch(values, i * stride + j + _AHEAD)
+                    prefetch(values, i * stride + j + _PREFETCH_AHEAD)
                 at = (j, j + 1, j + 2, j + 3, j + 4, j + 5, j + 6, j + 7)
                 accumulate_tile(values, at, stride, first, last, (bundle,), out, LANES * j, LANES)
             for j in range(whole, stop):
@@ -56,10 +64,10 @@ def add_row_major_products(
 @jit("inline")
 def _four_offsets(starts: Ints, first: int, spacing: int, last: int) -> tuple[int, ...]:
     return (
-        starts[min(first, last)],
-        starts[min(first + spacing, last)],
-        starts[min(first + 2 * spacing, last)],
-        starts[min(first + 3 * spacing, last)],
+        starts[np.uint64(min(first, last))],
+        starts[np.uint64(min(first + spacing, last))],
+        starts[np.uint64(min(first + 2 * spacing, last))],
+        starts[np.uint64(min(first + 3 * spacing, last))],
     )
 
 
@@ -87,7 +95,10 @@ def column_dots(
     values: Floats, starts: Ints, top: int, bottom: int, vector: Floats, out: Floats
 ) -> None:
     """out[c] = Σᵢ values[starts[c] + i]·vector[i] from `top`, which starts a lane, to `bottom`."""
-    spacing, last, whole = (starts.size + 3) // 4, starts.size - 1, bottom & -LANES
+    # Four columns share each load of the vector. Past the end, the last one is done again.
+    spacing = (starts.size + 3) // 4
+    last = starts.size - 1
+    whole = bottom & -LANES
     for c in range(spacing):
         at = _four_offsets(starts, c, spacing, last)
         s0 = s1 = s2 = s3 = splat(0.0)
@@ -105,9 +116,9 @@ def column_dots(
             s2 += load(values, at[2] + i) * entries
             s3 += load(values, at[3] + i) * entries
         out[c] = total(s0)
-        out[min(c + spacing, last)] = total(s1)
-        out[min(c + 2 * spacing, last)] = total(s2)
-        out[min(c + 3 * spacing, last)] = total(s3)
+        out[np.uint64(min(c + spacing, last))] = total(s1)
+        out[np.uint64(min(c + 2 * spacing, last))] = total(s2)
+        out[np.uint64(min(c + 3 * spacing, last))] = total(s3)
 
 
 @jit("step")
@@ -115,6 +126,7 @@ def subtract_columns(
     values: Floats, starts: Ints, top: int, bottom: int, amounts: Floats, vector: Floats
 ) -> None:
     """vector[i] −= Σ_c amounts[c]·values[starts[c] + i] over whole lanes from `top` to `bottom`."""
+    # Four columns share each load and store of the vector. Past the end, the amounts are zero.
     last = starts.size - 1
     for c in range(0, starts.size, 4):
         at = _four_offsets(starts, c, 1, last)
@@ -130,7 +142,7 @@ def subtract_columns(
 @jit("inline")
 def dot(values: Floats, start: int, vector: Floats, length: int) -> float:
     """Σᵢ values[start + i]·vector[i] over `length`, which is whole lanes."""
-    even = odd = splat(0.0)
+    even = odd = splat(0.0)  # With two sums, one addition need not wait for the last.
     paired = length & -2 * LANES
     for i in range(0, paired, 2 * LANES):
         even += load(values, start + i) * load(vector, i)

@@ -6,6 +6,9 @@ SUM_ROUNDING = 16 * 2.0**-52
 RESIDUAL_ROUNDING = 1e-14
 
 # Squares of values outside this range overflow or underflow.
-SMALLEST_SPREAD, LARGEST_VALUE = 1e-120, 1e120
+SMALLEST_SPREAD = 1e-120
+LARGEST_VALUE = 1e120
+# Adding this keeps a divisor or a score above zero, and changes no value of ordinary size.
+TINY = 1e-300
 # A standard deviation under this share of the mean is rounding error: the column is constant.
 CONSTANT = 64 * 2.0**-52

@@ -57,13 +57,19 @@ def _halves(x: float) -> tuple[float, float]:
 
 @jit("step")
 def add_product(partial: tuple[float, float], a: float, b: float) -> tuple[float, float]:
-    """Add a·b to a sum that carries its own rounding error, and so has twice the digits."""
-    (a_high, a_low), (b_high, b_low), product = _halves(a), _halves(b), a * b
-    error = a_high * b_high - product + a_high * b_low + a_low * b_high + a_low * b_low
-    result = partial[0] + product
-    added = result - partial[0]
-    error += (partial[0] - (result - added)) + (product - added)
-    return result, partial[1] + error
+    """Add a·b to a sum that carries its own rounding error, and so has twice the digits.
+
+    `partial` is the sum and that error. The method is Dot2 of Ogita, Rump and Oishi (2005).
+    """
+    old_sum, old_error = partial
+    a_high, a_low = _halves(a)
+    b_high, b_low = _halves(b)
+    product = a * b
+    product_error = a_high * b_high - product + a_high * b_low + a_low * b_high + a_low * b_low
+    new_sum = old_sum + product
+    added = new_sum - old_sum
+    sum_error = (old_sum - (new_sum - added)) + (product - added)
+    return new_sum, old_error + (product_error + sum_error)
 
 
 @jit("inline")
@@ -77,21 +83,28 @@ def magnitudes(x: Floats) -> tuple[float, float]:
     sums = top = splat(0.0)
     for i in range(0, x.size, LANES):
         size = abs(load_first(x, i, x.size - i))
-        sums, top = sums + size, max(top, size)
+        sums += size
+        top = max(top, size)
     return total(sums), largest(top)
 
 
 @jit("inline")
 def take_largest(values: Floats, count: int) -> int:
-    """Zero the largest of `count` values and return its position, with no branch to mispredict."""
+    """Zero the largest of `count` values and return its position.
+
+    The values are not negative, and are padded with zeros. The loops have no branch to mispredict.
+    """
+    # Each lane keeps its largest value, and the start of the block of eight in which it lay.
     best = starts = splat(0.0)
     for i in range(0, count, LANES):
-        starts = where_positive(load(values, i) - best, splat(i), starts)
-        best = max(best, load(values, i))
+        block = load(values, i)
+        starts = where_positive(block - best, splat(i), starts)
+        best = max(best, block)
     top = largest(best)
-    position = start = int(largest(where_positive(top - best, splat(0.0), starts)))
+    start = int(largest(where_positive(top - best, splat(0.0), starts)))
+    position = start
     for i in range(start, start + LANES):
-        position = i if values[i] == top else position
+        position = i if values[np.uint64(i)] == top else position
     values[position] = 0.0
     return position
 
@@ -99,7 +112,8 @@ def take_largest(values: Floats, count: int) -> int:
 @jit("allocating")
 def on_cache_line(memory: Floats) -> Floats:
     """`memory` from its first cache line on."""
-    return memory[-np.int64(memory.ctypes.data >> 3) & (LANES - 1) :]
+    address = np.int64(memory.ctypes.data >> 3)  # in doubles, of which a line holds LANES
+    return memory[-address & (LANES - 1) :]
 
 
 @jit("allocating")
