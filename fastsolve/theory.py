@@ -9,11 +9,31 @@ from scipy import special
 from fastsolve.arrays import Floats
 from fastsolve.inputs import checks
 
+_NODES = 400  # of the midpoint rule for the Marchenko–Pastur law
+_LARGEST_THRESHOLD = 12.0  # in standard deviations; the normal tail beyond it is negligible
+_BELOW_ONE = 1 - 1e-15
+
 
 def _separation(gamma: Any) -> Floats:
     values = checks.non_negative(checks.real_array(gamma, "gamma"), "gamma")
     checks.require_finite(values, "gamma")
     return values
+
+
+def _check_sparsity(d: int, s: int) -> tuple[int, int]:
+    d = checks.integer(d, "d")
+    return d, checks.integer(s, "s", high=d)
+
+
+def _check_rank(m: int, n: int, rank: int) -> int:
+    shorter_side = min(checks.integer(m, "m"), checks.integer(n, "n"))
+    return checks.integer(rank, "rank", high=shorter_side)
+
+
+def _residual_freedom(n: int, p: int) -> int:
+    """n − p − 1, which has to be positive."""
+    p = checks.integer(p, "p")
+    return checks.integer(n, "n", p + 2) - p - 1
 
 
 def bayes_error(gamma: Any) -> Any:
@@ -38,13 +58,16 @@ def lda_limit(d: int, n0: int, n1: int, gamma: Any, *, covariance: str = "known"
     >>> round(float(lda_limit(400, 800, 800, 2, covariance="pooled")), 5)
     0.21929
     """
-    d, n0, n1 = checks.integer(d, "d"), checks.integer(n0, "n0"), checks.integer(n1, "n1")
+    d = checks.integer(d, "d")
+    n0 = checks.integer(n0, "n0")
+    n1 = checks.integer(n1, "n1")
     checks.choice(covariance, "covariance", ("known", "pooled", "diagonal"))
-    kept = 1 - d / (n0 + n1) if covariance == "pooled" else 1.0
-    if kept <= 0:
+    k_squared = 1 - d / (n0 + n1) if covariance == "pooled" else 1.0
+    if k_squared <= 0:
         raise ValueError("the pooled limit needs d below n0 + n1")
-    signal, bias = _separation(gamma) ** 2, d / n1 - d / n0
-    scale = np.sqrt(kept / (signal + d / n0 + d / n1)) / 2
+    signal = _separation(gamma) ** 2
+    bias = d / n1 - d / n0
+    scale = np.sqrt(k_squared / (signal + d / n0 + d / n1)) / 2
     return (special.ndtr(-scale * (signal + bias)) + special.ndtr(-scale * (signal - bias))) / 2
 
 
@@ -59,14 +82,14 @@ def likelihood_ratio_errors(gamma: float, threshold: Any, n: int = 1) -> tuple[A
     The threshold T = P₀/P₁ is the MAP rule.
     """
     g = checks.number(gamma, "gamma", 1e-300) * np.sqrt(checks.integer(n, "n"))
+    thresholds = checks.non_negative(checks.real_array(threshold, "threshold"), "threshold")
     with np.errstate(divide="ignore"):
-        shift = (
-            np.log(checks.non_negative(checks.real_array(threshold, "threshold"), "threshold")) / g
-        )
+        shift = np.log(thresholds) / g
     return special.ndtr(-g / 2 - shift), special.ndtr(-g / 2 + shift)
 
 
 def _least(function: Callable[[float], float], high: float) -> float:
+    """The minimum of a convex `function` from 0 to `high`."""
     from scipy import optimize  # slow to import
 
     return float(optimize.minimize_scalar(function, bounds=(0, high), options={"xatol": 1e-9}).fun)
@@ -82,24 +105,25 @@ def sparse_dimension(d: int, s: int) -> float:
     >>> round(sparse_dimension(1000, 70), 1)
     258.1
     """
-    d, s = checks.integer(d, "d"), checks.integer(s, "s", high=d)
+    d, s = _check_sparsity(d, s)
 
-    def width(t: float) -> float:
+    def squared_distance(t: float) -> float:
+        """The mean, from a Gaussian vector to t times the subdifferential of the L1 norm."""
         tail = (1 + t * t) * special.ndtr(-t) - t * np.exp(-t * t / 2) / np.sqrt(2 * np.pi)
         return float(s * (1 + t * t) + 2 * (d - s) * tail)
 
-    return _least(width, 12.0)
+    return _least(squared_distance, _LARGEST_THRESHOLD)
 
 
 def sparse_bound(d: int, s: int) -> float:
     """2s·ln(d/s) + 7s/5 + 1 measurements suffice (Chandrasekaran et al., 2012)."""
-    d, s = checks.integer(d, "d"), checks.integer(s, "s", high=d)
+    d, s = _check_sparsity(d, s)
     return float(2 * s * np.log(d / s) + 7 * s / 5 + 1)
 
 
 def _marchenko_pastur(ratio: float) -> tuple[Floats, Floats]:
     """Nodes and weights for the eigenvalues of XᵀX/n, for X of n rows and ratio·n ≤ n columns."""
-    angles = np.pi * (np.arange(400) + 0.5) / 400
+    angles = np.pi * (np.arange(_NODES) + 0.5) / _NODES
     values = 1 + ratio + 2 * np.sqrt(ratio) * np.cos(angles)
     weights = np.sin(angles) ** 2 / values
     return values, weights / weights.sum()
@@ -107,36 +131,37 @@ def _marchenko_pastur(ratio: float) -> tuple[Floats, Floats]:
 
 def low_rank_dimension(m: int, n: int, rank: int) -> float:
     """`sparse_dimension` for the nuclear norm and an `m`×`n` matrix, as its sides grow."""
-    k = checks.integer(rank, "rank", high=min(checks.integer(m, "m"), checks.integer(n, "n")))
-    short, long = min(m, n) - k, max(max(m, n) - k, 1)
-    values, weights = _marchenko_pastur(short / long)
-    singular = np.sqrt(long * values)
-    return k * (m + n - k) + _least(
-        lambda t: k * t * t + short * weights @ np.maximum(singular - t, 0) ** 2, singular.max()
-    )
+    k = _check_rank(m, n, rank)
+    # These are the sides of the block that is orthogonal to the matrix's rows and columns.
+    short = min(m, n) - k
+    long = max(max(m, n) - k, 1)
+    eigenvalues, weights = _marchenko_pastur(short / long)
+    singular_values = np.sqrt(long * eigenvalues)
+
+    def squared_distance(t: float) -> float:
+        return float(k * t * t + short * weights @ np.maximum(singular_values - t, 0) ** 2)
+
+    return k * (m + n - k) + _least(squared_distance, singular_values.max())
 
 
 def low_rank_bound(m: int, n: int, rank: int) -> int:
     """3k(m + n − k) + 1 Gaussian measurements suffice at rank k (Chandrasekaran et al., 2012)."""
-    k = checks.integer(rank, "rank", high=min(checks.integer(m, "m"), checks.integer(n, "n")))
+    k = _check_rank(m, n, rank)
     return int(3 * k * (m + n - k) + 1)
 
 
 def edge_power(n: int, p: int, rho: float, level: float) -> float:
     """The chance that Fisher's z test finds a partial correlation `rho` among `p` variables."""
-    freedom = checks.integer(n, "n", checks.integer(p, "p") + 2) - p - 1
-    signal = np.sqrt(freedom) * np.arctanh(checks.number(rho, "rho", -1 + 1e-15, 1 - 1e-15))
-    cut = special.ndtri(checks.number(level, "level", high=1.0) / 2)
-    return float(special.ndtr(cut + signal) + special.ndtr(cut - signal))
+    freedom = _residual_freedom(n, p)
+    rho = checks.number(rho, "rho", -_BELOW_ONE, _BELOW_ONE)
+    signal = np.sqrt(freedom) * np.arctanh(rho)
+    critical = special.ndtri(checks.number(level, "level", high=1.0) / 2)
+    return float(special.ndtr(critical + signal) + special.ndtr(critical - signal))
 
 
 def least_squares_risk(n: int, p: int, sigma: float = 1.0) -> float:
     """E‖x̂ − x‖² = σ²p/(n − p − 1), for a standard Gaussian design."""
-    return (
-        checks.number(sigma, "sigma") ** 2
-        * p
-        / (checks.integer(n, "n", checks.integer(p, "p") + 2) - p - 1)
-    )
+    return checks.number(sigma, "sigma") ** 2 * p / _residual_freedom(n, p)
 
 
 def descent_error(n: int, p: int, sigma: float, step: float, iterations: Any) -> Any:
@@ -144,11 +169,14 @@ def descent_error(n: int, p: int, sigma: float, step: float, iterations: Any) ->
 
     Its square is an optimisation error that dies away, plus a statistical one that builds up.
     """
-    values, weights = _marchenko_pastur(checks.integer(p, "p") / checks.integer(n, "n", p))
-    left = np.power(1 - checks.number(step, "step") * values, np.asarray(iterations)[..., None])
-    return np.sqrt(
-        (left**2 + checks.number(sigma, "sigma") ** 2 * p / n * (1 - left) ** 2 / values) @ weights
-    )
+    p = checks.integer(p, "p")
+    n = checks.integer(n, "n", p)
+    step = checks.number(step, "step")
+    sigma = checks.number(sigma, "sigma")
+    eigenvalues, weights = _marchenko_pastur(p / n)
+    unfitted = np.power(1 - step * eigenvalues, np.asarray(iterations)[..., None])
+    statistical = sigma**2 * p / n * (1 - unfitted) ** 2 / eigenvalues
+    return np.sqrt((unfitted**2 + statistical) @ weights)
 
 
 def markov_bound(mean: Any, t: Any) -> Any:
@@ -168,10 +196,8 @@ def hoeffding_bound(n: Any, t: Any, width: float = 1.0) -> Any:
 
 def hoeffding_margin(n: Any, confidence: float = 0.95) -> Any:
     """How far an error rate on `n` test points may be from the risk."""
-    return np.sqrt(
-        np.log(2 / (1 - checks.number(confidence, "confidence", high=1 - 1e-15)))
-        / np.multiply(2, n)
-    )
+    failure = 1 - checks.number(confidence, "confidence", high=_BELOW_ONE)
+    return np.sqrt(np.log(2 / failure) / np.multiply(2, n))
 
 
 def covariance_bound(n: Any, t: Any, kappa: float = 1.0, c: float = 1.0) -> Any:
@@ -179,10 +205,6 @@ def covariance_bound(n: Any, t: Any, kappa: float = 1.0, c: float = 1.0) -> Any:
 
     Ravikumar et al. (2011) prove it for t below 8κ(1 + 4c²); a larger t gets the bound there.
     """
-    return np.minimum(
-        4
-        * np.exp(
-            -np.multiply(n, np.minimum(np.divide(t, 8 * kappa * (1 + 4 * c * c)), 1) ** 2) / 2
-        ),
-        1.0,
-    )
+    largest_t = 8 * kappa * (1 + 4 * c * c)
+    share = np.minimum(np.divide(t, largest_t), 1)
+    return np.minimum(4 * np.exp(-np.multiply(n, share**2) / 2), 1.0)

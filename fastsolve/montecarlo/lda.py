@@ -15,8 +15,18 @@ from fastsolve.parallel import NEVER_STOP, parallel_map
 from fastsolve.theory import universal_threshold
 
 _COVARIANCES = {"known": KNOWN, "pooled": POOLED, "diagonal": DIAGONAL}
-_LARGEST_SIZE, _MOST_TRIALS = 10**9, 10**11
-_LARGEST_BLOCK, _DRAWS_PER_BLOCK = 1 << 15, 1 << 19
+_LARGEST_SIZE = 10**9  # of the dimension, or of a class
+_MOST_TRIALS = 10**11
+
+# A block of trials shares a random stream, so a change to any of these changes a seed's numbers.
+# They were tuned on the benchmark workloads.
+_LARGEST_BLOCK = 1 << 15  # trials
+_DRAWS_PER_BLOCK = 1 << 19
+_DRAWS_PER_SIGNAL = 2  # for a coordinate in which the true means differ
+_DRAWS_PER_SURVIVOR = 8  # for one whose noise survives the threshold
+_DRAWS_PER_WISHART_ROW = 8
+
+_SUMMARY_SIZE = 20  # the memory for a block's `Summary`, in doubles
 
 
 def _thresholds(threshold: Any, d: int, n0: int, n1: int) -> tuple[float, float]:
@@ -39,29 +49,31 @@ def check_experiment(
     threshold: Any,
 ) -> Experiment:
     d = checks.integer(d, "d", high=_LARGEST_SIZE)
-    n0, n1 = (
-        checks.integer(n0, "n0", high=_LARGEST_SIZE),
-        checks.integer(n1, "n1", high=_LARGEST_SIZE),
-    )
+    n0 = checks.integer(n0, "n0", high=_LARGEST_SIZE)
+    n1 = checks.integer(n1, "n1", high=_LARGEST_SIZE)
     checks.choice(covariance, "covariance", tuple(_COVARIANCES))
-    experiment = Experiment(
-        d,
-        n0,
-        n1,
-        checks.number(gamma, "gamma", high=1e100),
-        d if sparsity is None else checks.integer(sparsity, "sparsity", high=d),
-        _COVARIANCES[covariance],
-        checks.number(shrinkage, "shrinkage", high=1.0),
-        *_thresholds(threshold, d, n0, n1),
-    )
+    gamma = checks.number(gamma, "gamma", high=1e100)
+    sparsity = d if sparsity is None else checks.integer(sparsity, "sparsity", high=d)
+    shrinkage = checks.number(shrinkage, "shrinkage", high=1.0)
+    threshold0, threshold1 = _thresholds(threshold, d, n0, n1)
     if covariance != "known" and n0 + n1 < 3:
         raise ValueError(f'covariance="{covariance}" needs n0 + n1 of at least 3 to estimate it')
-    if covariance == "pooled" and experiment.shrinkage == 0 and d > n0 + n1 - 2:
+    if covariance == "pooled" and shrinkage == 0 and d > n0 + n1 - 2:
         raise ValueError(
             f"the pooled covariance has no inverse when d ({d}) exceeds n0 + n1 - 2 "
             f'({n0 + n1 - 2}); set shrinkage above 0, or use covariance="diagonal"'
         )
-    return experiment
+    return Experiment(
+        d=d,
+        n0=n0,
+        n1=n1,
+        gamma=gamma,
+        sparsity=sparsity,
+        covariance=_COVARIANCES[covariance],
+        shrinkage=shrinkage,
+        threshold0=threshold0,
+        threshold1=threshold1,
+    )
 
 
 def block_size(e: Experiment) -> int:
@@ -69,11 +81,12 @@ def block_size(e: Experiment) -> int:
     draws = 1.0
     if e.covariance == DIAGONAL or e.threshold0 or e.threshold1:
         checks.require_memory(4 * e.d, "d")
-        reach = min(e.threshold0 * math.sqrt(e.n0), e.threshold1 * math.sqrt(e.n1))
-        draws += 2 * e.sparsity + 8 * e.d * math.erfc(reach / math.sqrt(2))
+        deviations = min(e.threshold0 * math.sqrt(e.n0), e.threshold1 * math.sqrt(e.n1))
+        survival = math.erfc(deviations / math.sqrt(2))
+        draws += _DRAWS_PER_SIGNAL * e.sparsity + _DRAWS_PER_SURVIVOR * e.d * survival
     if e.covariance == POOLED and e.shrinkage:
         checks.require_memory(2 * min(e.d, e.n0 + e.n1), "d")
-        draws += 8 * min(e.d, e.n0 + e.n1)
+        draws += _DRAWS_PER_WISHART_ROW * min(e.d, e.n0 + e.n1)
     return max(1, min(_LARGEST_BLOCK, int(_DRAWS_PER_BLOCK / draws)))
 
 
@@ -136,8 +149,10 @@ def lda_error(
     experiment = check_experiment(d, n0, n1, gamma, covariance, shrinkage, sparsity, threshold)
     trials = checks.integer(trials, "trials", high=_MOST_TRIALS)
     points = None if test_points is None else checks.integer(test_points, "test_points")
-    entropy, threads = checks.seed_entropy(seed), checks.worker_count(workers)
-    samples, size = None, block_size(experiment)
+    entropy = checks.seed_entropy(seed)
+    threads = checks.worker_count(workers)
+    size = block_size(experiment)
+    samples = None
     if checks.flag(keep_samples, "keep_samples"):
         checks.require_memory(trials, "keeping every one of these trials (see keep_samples)")
         samples = np.empty(trials)
@@ -158,8 +173,8 @@ def lda_error(
             samples[first : first + size] = errors
         return Summary.of(errors)
 
-    blocks = range(-(-trials // size))
-    checks.require_memory(20 * len(blocks), "this number of trials")
+    blocks = range((trials + size - 1) // size)
+    checks.require_memory(_SUMMARY_SIZE * len(blocks), "this number of trials")
     summaries = parallel_map(run, blocks, threads, brief=size > 1)
     summary = functools.reduce(Summary.merged, summaries)
     return probability_estimate(summary, points, samples, frozenset([b"lda %d" % entropy]))
