@@ -280,11 +280,24 @@ def test_an_operators_rounding_error_is_no_row_and_no_column(rng):
     assert fit.objective == pytest.approx(y[0] ** 2 / 60, rel=1e-5) and abs(fit.coef[0]) < 1e-9
 
 
-@pytest.mark.parametrize("seed", [2, 14, 21, 29, 30, 32, 34, 39])
-def test_pursuit_on_smooth_columns(seed):
+def blurred_spikes(seed):
     (rows, columns), rng, truth = np.ogrid[:100, :200], np.random.default_rng(seed), np.zeros(200)
     A = np.exp(-((2 * rows - columns) ** 2) / 8)
     truth[rng.choice(200, 10, replace=False)] = rng.standard_normal(10)
+    return A, truth
+
+
+SMOOTH_SEEDS = [2, 14, 21, 29, 30, 32, 34, 39]
+
+
+def test_pursuit_on_smooth_columns_ends_in_the_method_of_multipliers():
+    fits = [fs.basis_pursuit(A, A @ truth) for A, truth in map(blurred_spikes, SMOOTH_SEEDS)]
+    assert sum(fit.work.methods[-1] == "method of multipliers" for fit in fits) >= len(fits) / 2
+
+
+@pytest.mark.parametrize("seed", SMOOTH_SEEDS)
+def test_pursuit_on_smooth_columns(seed):
+    A, truth = blurred_spikes(seed)
     fit = fs.basis_pursuit(A, A @ truth)
     assert norm(A @ (fit.coef - truth)) <= 1e-8 * norm(A @ truth)
     assert fit.objective == pytest.approx(norm(references.basis_pursuit(A, A @ truth), 1), rel=1e-6)
@@ -304,6 +317,22 @@ def test_pursuit_bounds_are_true_when_one_row_dominates(rng, form, factor):
         pursuit = quietly(fs.basis_pursuit, given, y, 1.5 * misfit, max_iter=2000)
         assert pursuit.objective - pursuit.gap <= norm(truth, 1)
         assert (ball.converged and pursuit.converged) or factor > 1e4 or form == "operator"
+
+
+@pytest.mark.parametrize("factor", [1e13, 1e14])
+@pytest.mark.parametrize("shape", [(12, 5), (30, 10), (10, 20)])
+def test_pursuit_does_not_take_one_fitted_row_for_a_least_squares_fit(rng, shape, factor):
+    """Once the long row is met, the residual has a tiny cosine with every column."""
+    for _ in range(10):
+        A, truth = rng.standard_normal(shape), rng.standard_normal(shape[1])
+        A[0] *= factor
+        y = A @ truth
+        y[1:] += 0.1 * rng.standard_normal(len(y) - 1)
+        attained = norm(y - A @ truth) + 1e-15 * np.abs(A[0]) @ np.abs(truth)
+        ball = quietly(fs.constrained_lasso, A, y, 2 * norm(truth, 1), max_iter=500)
+        assert ball.objective - ball.gap <= attained**2
+        pursuit = quietly(fs.basis_pursuit, A, y, 1.5 * attained, max_iter=500)  # not refused
+        assert pursuit.objective - pursuit.gap <= norm(truth, 1)
 
 
 @pytest.mark.parametrize("form", FORMS)

@@ -3,11 +3,12 @@ import pytest
 from hypothesis import given, settings, strategies as st
 from numpy.linalg import norm
 from numpy.testing import assert_allclose
-from scipy.sparse.linalg import aslinearoperator
+from scipy.sparse.linalg import LinearOperator, aslinearoperator
 
 import fastsolve as fs
 from bench.references import regression as references
 from fastsolve.parallel import NEVER_STOP
+from fastsolve.solvers.fits import Work
 from fastsolve.solvers.pursuit.simplex import solve_simplex
 from fastsolve.solvers.regression.data import design_of
 from tests.helpers import STORAGES, regression
@@ -70,10 +71,40 @@ test_crowded_systems = settings(max_examples=30)(
 @pytest.mark.parametrize("storage", STORAGES)
 def test_the_simplex_method_alone_finds_the_vertex(storage):
     A, y, _ = measurements(61, 203, 50)
-    x, dual, ranks = np.zeros(203), np.zeros(61), np.r_[np.ones(203), np.zeros(5)]
-    solve_simplex(design_of(STORAGES[storage](A)), y, ranks, x, dual, 10_000, NEVER_STOP)
+    priority = np.r_[np.ones(203), np.zeros(5)]
+    x, dual, *_ = solve_simplex(design_of(STORAGES[storage](A)), y, priority, 10_000, NEVER_STOP)
     assert_allclose(x, references.basis_pursuit(A, y), atol=1e-7)
     assert norm(A.T @ dual, np.inf) <= 1 + 1e-10 and dual @ y == pytest.approx(norm(x, 1))
+
+
+@pytest.mark.parametrize(
+    ("nonzeros", "methods"), [(5, ("LASSO path",)), (50, ("LASSO path", "simplex"))]
+)
+def test_a_crowded_support_goes_to_the_simplex_method(nonzeros, methods):
+    A, y, _ = measurements(60, 200, nonzeros)
+    fit = fs.basis_pursuit(A, y)
+    assert fit.work.methods == methods and fit.work.passes > 0
+    assert "simplex" not in methods or fit.work.factor_updates > 0
+    assert fit.objective == pytest.approx(norm(references.basis_pursuit(A, y), 1), rel=1e-6)
+    assert fs.basis_pursuit(A, y).work == fit.work
+    assert fs.constrained_lasso(A, y, fit.objective / 2).work.methods == ("LASSO path",)
+
+
+def test_work_counts_the_products_with_an_operator():
+    def counted(product):
+        return lambda vector: calls.append(None) or product(vector)
+
+    calls, (A, y, _) = [], measurements(30, 70, 4)
+    operator = LinearOperator(A.shape, counted(A.dot), counted(A.T.dot), dtype=float)
+    assert fs.basis_pursuit(operator, y, 2 * norm(y)).work == Work()
+    for_checks = len(calls)
+    work = fs.basis_pursuit(operator, y, 0.1).work
+    assert work == Work(("primal-dual splitting",), passes=len(calls) - 2 * for_checks)
+
+
+def test_no_method_runs_where_zero_is_the_answer():
+    A, y, _ = measurements(30, 70, 4)
+    assert fs.basis_pursuit(A, 0 * y).work == fs.constrained_lasso(A, y, 0).work == Work()
 
 
 @pytest.mark.parametrize("storage", STORAGES)

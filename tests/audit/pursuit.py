@@ -6,18 +6,25 @@ from scipy.sparse.linalg import aslinearoperator
 
 import fastsolve as fs
 from fastsolve import compiled
-from fastsolve.solvers.pursuit.certificate import MULTIPLIER_ROUNDS, SIMPLEX_PIVOTS
 from tests.audit import data
 from tests.audit.data import STORAGES, decades, pick, sometimes
 from tests.audit.frame import SABOTAGES, Sabotage, auditor, route
 from tests.audit.linear_model import COSINE, EPSILON, LinearModel, extended
 
-_ENGINE = "fastsolve.solvers.pursuit.api.solve_constrained"
-SIMPLEX = route("simplex", _ENGINE, lambda found, *_: found.counts[SIMPLEX_PIVOTS])
-MULTIPLIERS = route(
-    "pursuit multipliers", _ENGINE, lambda found, *_: found.counts[MULTIPLIER_ROUNDS]
-)
-SPLITTING = route("splitting", "fastsolve.solvers.pursuit.api.minimise_norm")
+
+def finished_by(method):
+    """The route on which `Fit.work` says that `method` found the answer."""
+    return route(
+        f"pursuit by {method}",
+        "fastsolve.basis_pursuit",
+        lambda fit, *_: fit.work.methods[-1:] == (method,),
+    )
+
+
+PATH = finished_by("LASSO path")
+SIMPLEX = finished_by("simplex")
+MULTIPLIERS = finished_by("method of multipliers")
+SPLITTING = finished_by("primal-dual splitting")
 
 
 def length(vector):
@@ -97,7 +104,7 @@ def verify_equations(fit, A, y, balanced, truth, tol):
     return vertex
 
 
-@auditor(share=9, quick=150, routes=[SIMPLEX, MULTIPLIERS])
+@auditor(share=9, quick=150, routes=[PATH, SIMPLEX, MULTIPLIERS])
 def pursuit_equations(rng, report):
     A, y, balanced, truth = draw_equations(rng, report, 50)
     effort = (
@@ -189,12 +196,12 @@ _TESTS = "tests/test_audit.py tests/test_certificates.py -k pursuit"
 _CERTIFICATE = "solvers/pursuit/certificate.py"
 SABOTAGES |= {
     "pursuit bound always agrees": Sabotage(
-        _CERTIFICATE, "max(reward / force, 0.0) if", "magnitudes(x)[0] if", _TESTS
+        _CERTIFICATE, "max(dual_value / dual_norm, 0.0) if", "magnitudes(x)[0] if", _TESTS
     ),
     "pursuit ball bound forgives the rounding of y": Sabotage(
         _CERTIFICATE,
-        "constraint.level * force - inner",
-        "constraint.level * _largest_force(problem, gradient, noise) - inner",
+        "constraint.level * dual_norm - inner",
+        "constraint.level * largest_correlation(task.problem, correlations, noise) - inner",
         _TESTS,
     ),
     "pursuit trusts cosines on lopsided rows": Sabotage(
@@ -213,7 +220,10 @@ SABOTAGES |= {
         "solvers/pursuit/solve.py", "if feasible else math.inf", "if feasible else 0.0", _TESTS
     ),
     "pursuit splitting bound is not scaled": Sabotage(
-        "solvers/pursuit/splitting.py", "reward / force if force", "reward if force", _TESTS
+        "solvers/pursuit/splitting.py",
+        "dual_value / dual_norm if dual_norm",
+        "dual_value if dual_norm",
+        _TESTS,
     ),
     "pursuit splitting rows are never balanced": Sabotage(
         "solvers/pursuit/splitting.py",
