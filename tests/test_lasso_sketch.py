@@ -10,7 +10,10 @@ import fastsolve as fs
 from fastsolve.jit.lanes import LANES, padded
 from fastsolve.solvers.regression.data import check_regression
 from fastsolve.solvers.regression.engine.problem import INVERSE_NORM, L1
-from fastsolve.solvers.regression.engine.quantised_screening import correlate_sketch, quantised_size
+from fastsolve.solvers.regression.engine.quantised_screening import (
+    correlate_quantised,
+    quantised_size,
+)
 from fastsolve.solvers.regression.engine.screening import empty_screen, screen_size
 from tests.helpers import kkt_violation, regression
 
@@ -56,7 +59,7 @@ def products_never_hide_a_violation(seed):
     screen = empty_screen(padded(p), np.empty(screen_size(padded(p)) + quantised_size(problem, 1)))
     spread = np.empty(8 * padded(n))
     screen.slots[:] = -1
-    correlate_sketch(problem, screen, duals.ravel(), alphas, spread, False)
+    correlate_quantised(problem, screen, duals.ravel(), alphas, spread, False)
     found = screen.products.reshape(-1, LANES)[:p] * inverse
     assert (np.abs(found - exact) <= 1e-4 * np.sqrt(n) * np.linalg.norm(duals, axis=0)).all()
     force, rough = (one if given["positive"] else np.abs(one) for one in (exact, found))

@@ -13,7 +13,6 @@ from fastsolve.compiled.inputs import budget, finite, floats, level
 from fastsolve.compiled.proximal import l1
 from fastsolve.jit.kernel import jit
 from fastsolve.linalg.rounding import LARGEST_VALUE, SMALLEST_SPREAD
-from fastsolve.linalg.vectors import blend
 from fastsolve.montecarlo import lda_kernel as lda
 from fastsolve.solvers.completion.dense_svt import complete_in_place
 from fastsolve.solvers.proximal.prox import shrink_spectrum

@@ -216,7 +216,7 @@ def certify(task: Task, x: Floats, alpha: float, dual: Floats) -> Candidate:
         # The residual's rounding may account for the gap. This is how the bound moves with ‖Aᵀθ‖∞.
         is_ball = constraint.kind == L1_BOUND
         sensitivity = 2.0 * constraint.level if is_ball else found.objective / dual_norm
-        rounding = RESIDUAL_ROUNDING * _extent(task, x) * _longest_column(task.problem)
+        rounding = RESIDUAL_ROUNDING * _size_of_terms(task, x) * _longest_column(task.problem)
         ask_engine = found.objective - lower < sensitivity * rounding
     else:
         ask_engine = is_orthogonal and misfit > noise  # This looks like a least-squares fit.

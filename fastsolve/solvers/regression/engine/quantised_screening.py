@@ -191,7 +191,7 @@ def _eight_products(
 
 
 @jit("deferred")
-def correlate_sketch(
+def correlate_quantised(
     problem: Problem, screen: Screen, duals: Floats, alphas: Floats, scratch: Floats, built: bool
 ) -> bool:
     """Fill the screen's products roughly, and say if that settles every lane.

@@ -17,7 +17,7 @@ from fastsolve.solvers.regression.engine.loss import certify, solve_penalty
 from fastsolve.solvers.regression.engine.planning import adapt_approach
 from fastsolve.solvers.regression.engine.problem import Problem
 from fastsolve.solvers.regression.engine.quantised_screening import (
-    correlate_sketch,
+    correlate_quantised,
     should_quantise,
 )
 from fastsolve.solvers.regression.engine.screening import Screen
@@ -131,7 +131,9 @@ def _check(
     settled = False
     if should_quantise(problem, ws, screen, job):
         built = state.quantised_passes > 0
-        settled = correlate_sketch(problem, screen, lanes.duals, lanes.alphas, ws.row_bundle, built)
+        settled = correlate_quantised(
+            problem, screen, lanes.duals, lanes.alphas, ws.row_bundle, built
+        )
         state.quantised_passes += 1
         report[state.done, PASSES] += 1
     if settled:

@@ -36,7 +36,7 @@ def in_typical_units(columns: Any, centred: bool) -> sparse.csc_array:
         own = columns.data[start:end]
         if centred and 2 * own.size > n:  # otherwise the median is zero
             own = np.bincount(own_rows, own, n)
-            own -= np.quantile(own, 0.5, method="lower")
+            own = own - np.quantile(own, 0.5, method="lower")
             own_rows = np.arange(n)
         rows.append(own_rows[own != 0])
         own = own[own != 0]
