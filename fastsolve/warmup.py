@@ -73,6 +73,7 @@ def _graphical_lasso(data: _Data) -> None:
 def _completion(data: _Data) -> None:
     with_gaps = np.where(data.A > 1, np.nan, 1.0)
     fs.soft_impute(with_gaps, 1.0).fold_in(with_gaps)
+    fs.svt(with_gaps)
     fs.low_rank_recovery(data.A, data.y, (5, 6))
 
 

@@ -12,8 +12,8 @@ from fastsolve.estimators.base import ANY_STORAGE, LinearModel, keep, row_weight
 from fastsolve.estimators.convergence import warns_once
 from fastsolve.estimators.discriminant import discriminant
 from fastsolve.inputs import checks, tables
-from fastsolve.solvers.regression.data import check_weights
 from fastsolve.solvers.regression.logistic import logistic
+from fastsolve.solvers.regression.options import check_weights
 
 
 class _Classifier(ClassifierMixin, LinearModel):

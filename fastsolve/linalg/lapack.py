@@ -43,7 +43,7 @@ def _pointer_to(context: Any, builder: Any, kind: Any, value: Any) -> Any:
     return cgutils.alloca_once_value(builder, value)
 
 
-def _bind(library: str, name: str) -> Any:
+def bind(library: str, name: str) -> Any:
     """A Fortran routine, as a function of one tuple of its arguments that returns its `info`."""
     symbol = f"fastsolve_{name}"
     binding.add_symbol(symbol, get_cython_function_address(f"scipy.linalg.cython_{library}", name))
@@ -61,13 +61,13 @@ def _bind(library: str, name: str) -> Any:
     return intrinsic(lambda _, arguments: (types.int32(arguments), emit))
 
 
-_gemm = _bind("blas", "dgemm")
-_gemv = _bind("blas", "dgemv")
-_potrf = _bind("lapack", "dpotrf")
-_posv = _bind("lapack", "dposv")
-_pstrf = _bind("lapack", "dpstrf")
-_getrf = _bind("lapack", "dgetrf")
-_getrs = _bind("lapack", "dgetrs")
+_gemm = bind("blas", "dgemm")
+_gemv = bind("blas", "dgemv")
+_potrf = bind("lapack", "dpotrf")
+_posv = bind("lapack", "dposv")
+_pstrf = bind("lapack", "dpstrf")
+_getrf = bind("lapack", "dgetrf")
+_getrs = bind("lapack", "dgetrs")
 
 
 @jit("step")

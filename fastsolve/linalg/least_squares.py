@@ -2,9 +2,9 @@
 
 from fastsolve.arrays import Floats
 from fastsolve.jit.kernel import jit
-from fastsolve.linalg.lapack import PLAIN, _bind
+from fastsolve.linalg.lapack import PLAIN, bind
 
-_gels = _bind("lapack", "dgels")
+_gels = bind("lapack", "dgels")
 _BLOCK = 64  # the most columns that LAPACK factors at a time
 
 

@@ -269,7 +269,7 @@ def regression_invariances(rng, report):
         )
 
 
-_FILES = "tests/test_route_guards.py tests/test_lasso_sketch.py tests/test_audit.py"
+_FILES = "tests/test_route_guards.py tests/test_lasso_screening.py tests/test_audit.py"
 _LASSO = f"{_FILES} tests/test_certificates.py -k lasso"
 _LOGISTIC = f"{_FILES} tests/test_certificates.py -k logistic"
 SABOTAGES |= {

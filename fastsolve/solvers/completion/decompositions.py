@@ -8,17 +8,17 @@ import math
 
 from fastsolve.arrays import Floats
 from fastsolve.jit.kernel import jit
-from fastsolve.linalg.lapack import LOWER, PLAIN, _bind, multiply
+from fastsolve.linalg.lapack import LOWER, PLAIN, bind, multiply
 from fastsolve.linalg.vectors import zeros
 
 _LEFT, _NOT_UNIT, _VECTORS, _THIN = b"LNVS"
-_potrf = _bind("lapack", "dpotrf")
-_trtri = _bind("lapack", "dtrtri")
-_trmm = _bind("blas", "dtrmm")
-_gelqf = _bind("lapack", "dgelqf")
-_orglq = _bind("lapack", "dorglq")
-_syevd = _bind("lapack", "dsyevd")
-_gesdd = _bind("lapack", "dgesdd")
+_potrf = bind("lapack", "dpotrf")
+_trtri = bind("lapack", "dtrtri")
+_trmm = bind("blas", "dtrmm")
+_gelqf = bind("lapack", "dgelqf")
+_orglq = bind("lapack", "dorglq")
+_syevd = bind("lapack", "dsyevd")
+_gesdd = bind("lapack", "dgesdd")
 
 # Cholesky's Q loses orthogonality with the square of the block's condition number. It is used only
 # if each column keeps this share of its square once the earlier columns are projected out.

@@ -17,8 +17,9 @@ from fastsolve.inputs import checks
 from fastsolve.results import warn_unconverged
 from fastsolve.solvers.completion.limits import check_limits
 from fastsolve.solvers.completion.low_rank import LowRank
+from fastsolve.solvers.proximal.layout import Layout
 from fastsolve.solvers.proximal.operators import Operator
-from fastsolve.solvers.proximal.penalties import Layout, Nuclear
+from fastsolve.solvers.proximal.penalties import Nuclear
 from fastsolve.solvers.pursuit.api import check_system
 from fastsolve.solvers.pursuit.splitting import Norm, Outcome, minimise_norm, refuse_bound
 

@@ -14,13 +14,7 @@ from fastsolve.inputs import checks
 from fastsolve.linalg.linear import forward
 from fastsolve.results import warn_unconverged
 from fastsolve.solvers.fits import Fit
-from fastsolve.solvers.proximal.arguments import (
-    Callback,
-    Schedule as Schedule,
-    Task,
-    check_task,
-    check_values as check_values,
-)
+from fastsolve.solvers.proximal.arguments import Callback, Schedule, Task, check_task
 from fastsolve.solvers.proximal.driver import Driver
 from fastsolve.solvers.proximal.intercept import evaluate
 from fastsolve.solvers.proximal.losses import LOGISTIC, MULTINOMIAL, SQUARED, make_loss

@@ -13,11 +13,12 @@ from fastsolve.solvers.proximal.losses import LOGISTIC, SQUARED, Loss
 from fastsolve.solvers.proximal.prox import AS_INFINITE, BOX, ELASTIC, Penalty, prox
 from fastsolve.solvers.proximal.units import Restated
 from fastsolve.solvers.proximal.workspace import Workspace
-from fastsolve.solvers.regression.data import NOTHING, Effort, Regression
+from fastsolve.solvers.regression.data import Effort, Regression
 from fastsolve.solvers.regression.engine.problem import Model
 from fastsolve.solvers.regression.families.binomial import BINOMIAL
 from fastsolve.solvers.regression.families.gaussian import GAUSSIAN
 from fastsolve.solvers.regression.methods import fit_one
+from fastsolve.solvers.regression.options import NOTHING
 
 
 def _engine_model(problem: Restated, loss: Loss) -> Model | None:

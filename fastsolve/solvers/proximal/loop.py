@@ -30,7 +30,7 @@ from fastsolve.solvers.proximal.workspace import (
     DIVERGED,
     NEEDS_FULL_GRADIENT,
     NESTEROV,
-    RESTARTED as RESTARTED,
+    RESTARTED,
     RUNNING,
     STALLED,
     Iterates,

@@ -9,7 +9,7 @@ import numpy as np
 from fastsolve.arrays import Floats, Ints
 from fastsolve.inputs import checks, tables
 from fastsolve.inputs.tables import Names
-from fastsolve.solvers.proximal.layout import Layout as Layout
+from fastsolve.solvers.proximal.layout import Layout
 from fastsolve.solvers.proximal.operators import as_floats
 from fastsolve.solvers.proximal.penalty_forms import Custom, Spectral, compiled_form
 from fastsolve.solvers.proximal.prox import AS_INFINITE, BALL, BOX, ELASTIC, Penalty, prox

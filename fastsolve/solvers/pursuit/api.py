@@ -12,15 +12,18 @@ from fastsolve.inputs import checks, tables
 from fastsolve.parallel import parallel_map
 from fastsolve.results import warn_unconverged
 from fastsolve.solvers.fits import Fit, Work
-from fastsolve.solvers.proximal.api import Schedule, check_values, minimise
-from fastsolve.solvers.proximal.loop import RESTARTED
+from fastsolve.solvers.proximal.api import minimise
+from fastsolve.solvers.proximal.arguments import Schedule, check_values
+from fastsolve.solvers.proximal.layout import Layout
 from fastsolve.solvers.proximal.operators import Operator, as_floats
-from fastsolve.solvers.proximal.penalties import L1, L1Ball, Layout
+from fastsolve.solvers.proximal.penalties import L1, L1Ball
+from fastsolve.solvers.proximal.workspace import RESTARTED
 from fastsolve.solvers.pursuit.certificate import L1_BOUND, RESIDUAL_BOUND, Constraint
 from fastsolve.solvers.pursuit.lasso import LASSO_PATH, MULTIPLIERS, SIMPLEX, Problem
 from fastsolve.solvers.pursuit.solve import Answer, solve_constrained
 from fastsolve.solvers.pursuit.splitting import Norm, minimise_norm, refuse_bound
-from fastsolve.solvers.regression.data import is_brief, plain_problem
+from fastsolve.solvers.regression.choice import is_brief
+from fastsolve.solvers.regression.data import plain_problem
 
 _METHOD_NAMES = {LASSO_PATH: "LASSO path", SIMPLEX: "simplex", MULTIPLIERS: "method of multipliers"}
 _LEAST_TOL = 1e-12  # on a matrix; rounding would keep a certificate from meeting a smaller one

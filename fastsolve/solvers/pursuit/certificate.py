@@ -23,7 +23,6 @@ from fastsolve.solvers.pursuit.lasso import (
     Effort,
     Problem,
     column_length,
-    count_nonzero_columns,
     largest_correlation,
     solve_lasso,
 )
@@ -151,11 +150,10 @@ def _longest_column(problem: Problem) -> float:
 
 
 @jit("step")
-def _has_lopsided_rows(problem: Problem, lengths: Floats) -> bool:
-    """Whether rows that are too few to tell the columns apart are far longer than the rest."""
-    most_rank = min(count_above(lengths, 0.0), count_nonzero_columns(problem))
+def _has_lopsided_rows(lengths: Floats) -> bool:
+    """Whether some rows are far longer than others. The long ones may not tell the columns apart."""
     longest = magnitudes(lengths)[1]
-    return count_above(lengths, longest / _LOPSIDED) < most_rank
+    return count_above(lengths, longest / _LOPSIDED) < count_above(lengths, 0.0)
 
 
 @jit("allocating")
@@ -167,7 +165,7 @@ def _with_lasso_bound(task: Task, found: Candidate, alpha: float) -> Candidate:
     # At a negligible penalty, the engine accepts a residual whose cosine with every column is tiny.
     # One long row makes all those cosines tiny, however badly the other rows are fitted.
     rests_on_cosines = n * alpha < EXACT * _longest_column(problem) * found.misfit
-    if rests_on_cosines and _has_lopsided_rows(problem, row_lengths(problem.design)):
+    if rests_on_cosines and _has_lopsided_rows(row_lengths(problem.design)):
         return found
 
     lasso = solve_lasso(problem, task.effort, np.full(1, alpha), found.coef, 0.0, found.coef.size)

@@ -13,18 +13,10 @@ from fastsolve.inputs.checks import Matrix
 from fastsolve.inputs.tables import Names
 from fastsolve.linalg.design import COLUMN_MAJOR, ROW_MAJOR, SPARSE, Design
 from fastsolve.linalg.rounding import LARGEST_VALUE, SMALLEST_SPREAD
-from fastsolve.solvers.regression.choice import is_brief as is_brief
 from fastsolve.solvers.regression.engine.problem import Model, Problem, prepare
 from fastsolve.solvers.regression.families.family import Family
 from fastsolve.solvers.regression.families.gaussian import GAUSSIAN
-from fastsolve.solvers.regression.options import (
-    NOTHING as NOTHING,
-    Options,
-    Shape,
-    check_options,
-    check_weights as check_weights,
-)
-from fastsolve.solvers.regression.output import joined as joined, last_coef as last_coef
+from fastsolve.solvers.regression.options import NOTHING, Shape, check_options
 
 _NO_STARTS = np.empty(0, np.int64)
 _NO_ROWS = np.empty(0, np.uint32)
@@ -88,13 +80,6 @@ def check_arguments(
         checks.require_finite(response, "y")
     model = model_of(options)
     return Regression(matrix, design, response, weights, model, names, family, classes), options
-
-
-def check_regression(X: Any, y: Any, *values: Any) -> Regression:
-    """A Gaussian regression, from the options that shape its objective, given by position."""
-    names = "sample_weight l1_ratio penalty_weight fit_intercept standardize positive".split()  # noqa: SIM905
-    given = dict(zip(names, values, strict=True))
-    return check_arguments("check_regression", GAUSSIAN, X, y, Options, given)[0]
 
 
 @functools.lru_cache(maxsize=16)

@@ -6,7 +6,7 @@ The first are refused. For the second, the problem is solved again without the o
 import numpy as np
 
 from fastsolve.arrays import Floats, Ints, StopFlag
-from fastsolve.solvers.regression.data import Effort, Regression, joined, last_coef, weighted_rows
+from fastsolve.solvers.regression.data import Effort, Regression, weighted_rows
 from fastsolve.solvers.regression.engine.problem import INVERSE_NORM, L1, L2, Model, Problem
 from fastsolve.solvers.regression.engine.solutions import GAP, INTERCEPT, OBJECTIVE, Solutions
 from fastsolve.solvers.regression.families.separation import (
@@ -17,6 +17,7 @@ from fastsolve.solvers.regression.families.separation import (
     row_sizes,
 )
 from fastsolve.solvers.regression.families.smooth import OVERLAP, Attempt, SmoothFamily
+from fastsolve.solvers.regression.output import joined, last_coef
 
 _WEAK = 1e-7  # a unit column's penalty, below which its coefficient may outgrow float64's digits
 _OUTLYING = 1e4  # times a column's typical entry

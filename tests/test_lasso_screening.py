@@ -8,13 +8,15 @@ from scipy import sparse
 
 import fastsolve as fs
 from fastsolve.jit.lanes import LANES, padded
-from fastsolve.solvers.regression.data import check_regression
+from fastsolve.solvers.regression.data import check_arguments
 from fastsolve.solvers.regression.engine.problem import INVERSE_NORM, L1
 from fastsolve.solvers.regression.engine.quantised_screening import (
     correlate_quantised,
     quantised_size,
 )
 from fastsolve.solvers.regression.engine.screening import empty_screen, screen_size
+from fastsolve.solvers.regression.families.gaussian import GAUSSIAN
+from fastsolve.solvers.regression.options import Options
 from tests.helpers import kkt_violation, regression
 
 
@@ -47,8 +49,9 @@ def path_is_optimal(seed):
 
 def products_never_hide_a_violation(seed):
     X, y, given = wide_problem(seed)
-    weights, centred = given.get("sample_weight"), given["fit_intercept"]
-    problem = check_regression(X, y, weights, 1, None, centred, True, given["positive"]).prepared()
+    centred = given["fit_intercept"]
+    options = given | {"l1_ratio": 1, "standardize": True}
+    problem = check_arguments("lasso", GAUSSIAN, X, y, Options, options)[0].prepared()
     (n, p), kept, rng = X.shape, problem.rows.size, np.random.default_rng(seed)
     roots, inverse = problem.root_weights[:kept, None], problem.table[INVERSE_NORM, :p, None]
     A = roots * (X[problem.rows] - centred * (roots**2 * X[problem.rows]).sum(0)) * inverse.T
