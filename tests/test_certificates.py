@@ -457,3 +457,19 @@ def test_other_solvers_take_a_column_that_varies_by_rounding_as_constant(rng):
     with pytest.raises(ValueError, match="column 3 of X has zero variance"):
         fs.graphical_lasso_cv(X)
     assert SoftImputer(1.0).fit(X).scale_[3] == 1
+
+
+@pytest.mark.filterwarnings("ignore::fastsolve.ConvergenceWarning")
+@pytest.mark.parametrize("factor", [1e12, 1e13, 1e14])
+def test_pursuit_is_not_fooled_by_a_long_row_that_is_repeated(factor):
+    for seed in range(12):
+        rng = np.random.default_rng(seed)
+        A, truth = rng.standard_normal((3, 2)), rng.standard_normal(2)
+        y = A @ truth + rng.standard_normal(3)
+        A[:2] = factor * A[0]
+        y[:2] = A[0] @ truth + np.array([1, -1])
+        misfit = float(norm(y - A.astype(np.longdouble) @ truth))
+        fit = fs.constrained_lasso(A, y, 10 * norm(truth, 1), max_iter=500)
+        assert fit.objective - fit.gap <= 1.5 * misfit**2
+        fit = fs.basis_pursuit(A, y, 1.5 * misfit, max_iter=500)
+        assert fit.objective - fit.gap <= 1.01 * norm(truth, 1)

@@ -151,7 +151,7 @@ def _longest_column(problem: Problem) -> float:
 
 @jit("step")
 def _has_lopsided_rows(lengths: Floats) -> bool:
-    """Whether some rows are far longer than others. The long ones may not tell the columns apart."""
+    """Whether some rows are so long that they could hide all the others."""
     longest = magnitudes(lengths)[1]
     return count_above(lengths, longest / _LOPSIDED) < count_above(lengths, 0.0)
 
