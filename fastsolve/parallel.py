@@ -82,7 +82,7 @@ def _map_while_brief(
             if not timed[0]:  # A task that was stopped may fail on its unfinished work.
                 raise
         if timed[0]:
-            return results + _map_in_threads(task, items[len(results) :], workers=1)
+            return results + _map_in_threads(task, items[len(results) :], 1)
         results.append(result)
     return results
 

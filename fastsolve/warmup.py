@@ -67,7 +67,11 @@ def _basis_pursuit(data: _Data) -> None:
 
 
 def _graphical_lasso(data: _Data) -> None:
+    from fastsolve.solvers.graphical import driver, inputs, methods
+
     fs.graphical_lasso(data.A @ data.A.T, 1.0)
+    # Only a nearly singular problem would need the refit, so it is forced.
+    driver.solve(np.eye(2), 1.0, inputs.Settings(False, 1e-6, 1, 1, None, methods.REFIT))
 
 
 def _completion(data: _Data) -> None:

@@ -23,6 +23,7 @@ from fastsolve.solvers.pursuit.lasso import (
     Effort,
     Problem,
     column_length,
+    count_nonzero_columns,
     largest_correlation,
     solve_lasso,
 )
@@ -32,6 +33,7 @@ L1_BOUND = 1  # minimise ‖y − Ax‖² subject to ‖x‖₁ ≤ level
 
 EXACT = 1e-10  # a relative gap or a cosine this small counts as an exact finish
 _PRODUCT_ROUNDING = 8 * 2.0**-52  # of a dot product, relative to the lengths of its vectors
+_SAME_COSINE = 1e-13  # rows that are multiples of each other differ by no more than this
 _LOPSIDED = 1e7  # rows this much longer than the rest make every column look orthogonal
 _MOST_CANCELLATION = 100.0  # rounding is forgiven for terms of up to this many times ‖y‖
 
@@ -149,11 +151,32 @@ def _longest_column(problem: Problem) -> float:
     return longest
 
 
-@jit("step")
-def _has_lopsided_rows(lengths: Floats) -> bool:
-    """Whether some rows are so long that they could hide all the others."""
-    longest = magnitudes(lengths)[1]
-    return count_above(lengths, longest / _LOPSIDED) < count_above(lengths, 0.0)
+@jit("allocating")
+def _has_lopsided_rows(problem: Problem) -> bool:
+    """Whether rows that are too few to tell the columns apart are far longer than the rest.
+
+    A row that repeats another, or is a multiple of it, does not count. Such rows have the same
+    cosine with an arbitrary vector.
+    """
+    lengths = row_lengths(problem.design)
+    shortest = magnitudes(lengths)[1] / _LOPSIDED
+    if count_above(lengths, shortest) == count_above(lengths, 0.0):
+        return False
+    arbitrary = np.empty(problem.design.n_columns)
+    for j in range(arbitrary.size):
+        arbitrary[j] = math.sin(1.0 + j * j)
+    products = np.empty(lengths.size)
+    forward(problem.design, arbitrary, 1, products)
+    cosines = np.empty(min(count_above(lengths, 0.0), count_nonzero_columns(problem)))
+    distinct = 0
+    for i in range(lengths.size):
+        if lengths[i] > shortest and distinct < cosines.size:
+            cosines[distinct] = abs(products[i]) / lengths[i]
+            same = 0
+            while abs(cosines[same] - cosines[distinct]) > _SAME_COSINE:
+                same += 1
+            distinct += same == distinct
+    return distinct < cosines.size
 
 
 @jit("allocating")
@@ -165,7 +188,7 @@ def _with_lasso_bound(task: Task, found: Candidate, alpha: float) -> Candidate:
     # At a negligible penalty, the engine accepts a residual whose cosine with every column is tiny.
     # One long row makes all those cosines tiny, however badly the other rows are fitted.
     rests_on_cosines = n * alpha < EXACT * _longest_column(problem) * found.misfit
-    if rests_on_cosines and _has_lopsided_rows(row_lengths(problem.design)):
+    if rests_on_cosines and _has_lopsided_rows(problem):
         return found
 
     lasso = solve_lasso(problem, task.effort, np.full(1, alpha), found.coef, 0.0, found.coef.size)

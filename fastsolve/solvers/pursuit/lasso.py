@@ -12,6 +12,7 @@ from fastsolve.arrays import Floats, StopFlag
 from fastsolve.jit.kernel import jit
 from fastsolve.jit.lanes import LANES, largest, load, load_first, splat, where_positive
 from fastsolve.jit.stop import stop_requested
+from fastsolve.linalg.balancing import count_above
 from fastsolve.linalg.design import Design
 from fastsolve.linalg.rounding import RESIDUAL_ROUNDING
 from fastsolve.linalg.vectors import inner
@@ -111,6 +112,11 @@ def solve_lasso(
 def column_length(problem: Problem, j: int) -> float:
     inverse_norm = problem.table[INVERSE_NORM, j]
     return math.sqrt(problem.design.n_rows) / inverse_norm if inverse_norm > 0.0 else 0.0
+
+
+@jit("inline")
+def count_nonzero_columns(problem: Problem) -> int:
+    return count_above(problem.table[INVERSE_NORM], 0.0)
 
 
 @jit("step")
