@@ -23,6 +23,8 @@ NEVER_STOP: StopFlag = np.zeros(1, np.int64)
 
 # The processor time for which a task may run in the main thread, where it cannot see Ctrl-C.
 _BRIEF_MILLISECONDS = 300
+# This flag raises itself. Its entries are described in jit/stop.py.
+_TIMED_FLAG = np.array((0, _BRIEF_MILLISECONDS, 0, 0), np.int64)
 # Windows cannot interrupt a wait that has no timeout, so the caller wakes this often.
 _WAKE_SECONDS = 0.2
 
@@ -74,8 +76,7 @@ def _map_while_brief(
     """Run the tasks in this thread until one runs out of time, and from that one on in another."""
     results: list[Result] = []
     for item in items:
-        # This flag raises itself. Its entries are described in jit/stop.py.
-        timed = np.array((0, _BRIEF_MILLISECONDS, 0, 0), np.int64)
+        timed = _TIMED_FLAG.copy()
         try:
             result = task(item, timed)
         except Exception:

@@ -44,11 +44,18 @@ def _nested_code(code: CodeType) -> Iterator[CodeType]:
             yield from _nested_code(constant)
 
 
+@functools.lru_cache(maxsize=1024)
+def _instructions(code: CodeType) -> list[dis.Instruction]:
+    # Line breaks leave only NOPs behind, so those are left out.
+    ignored = "NOP", "EXTENDED_ARG"
+    return [step for step in dis.get_instructions(code) if step.opname not in ignored]
+
+
 def _imported_by(function: FunctionType) -> Iterator[str]:
     """The modules that the function's own import statements name."""
     package = function.__globals__.get("__package__")
     for code in _nested_code(function.__code__):
-        steps = [step for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG"]
+        steps = _instructions(code)
         for level, members, step in zip(steps, steps[1:], steps[2:], strict=False):
             if step.opname == "IMPORT_NAME":
                 yield from absolute_names(step.argval, members.argval or (), level.argval, package)
@@ -73,7 +80,7 @@ def _used_globals(function: FunctionType, names: list[str]) -> list[tuple[str, A
     loaded = {
         step.argval
         for code in _nested_code(function.__code__)
-        for step in dis.get_instructions(code)
+        for step in _instructions(code)
         if step.opname in ("LOAD_GLOBAL", "LOAD_NAME")
     }
     found = [(name, function.__globals__[name]) for name in names if name in function.__globals__]
@@ -103,7 +110,7 @@ class Fingerprint:
     Attributes
     ----------
     digest
-        Of all of it; without `read_arrays`, of all but the contents of arrays.
+        Of all of it. With `survey_only`, it leaves out bytecode and arrays, which take longest.
     parts
         A checksum for each named function and variable, which tells a user what has changed.
     code, mentioned, modules
@@ -118,7 +125,7 @@ class Fingerprint:
         Whether a Numba function of the user's was met.
     """
 
-    def __init__(self, value: Any, name: str = "trial", read_arrays: bool = True) -> None:
+    def __init__(self, value: Any, name: str = "trial", survey_only: bool = False) -> None:
         self.parts: dict[str, int] = {}
         self.modules: set[str] = set()
         self.code: list[CodeType] = []
@@ -127,7 +134,7 @@ class Fingerprint:
         self.imported: dict[str, int] = {}
         self.generators: dict[str, Any] = {}
         self.has_compiled_code = False
-        self._read_arrays = read_arrays
+        self._survey_only = survey_only
         self._hash = hashlib.sha256()
         self._part = self._path = name
         self._open: list[int] = []
@@ -188,7 +195,7 @@ class Fingerprint:
         if array.dtype.hasobject:
             return self._add(array.tolist())
         self._text(array.shape, array.dtype.str)
-        if self._read_arrays:
+        if not self._survey_only:
             self._bytes(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)
 
     def _add_mapping(self, mapping: Mapping[Any, Any]) -> None:
@@ -200,12 +207,9 @@ class Fingerprint:
         self._path = path
 
     def _add_code(self, code: CodeType) -> None:
-        # Line breaks leave only NOPs behind, so jumps are counted without them.
-        steps = [
-            step
-            for step in dis.get_instructions(code)
-            if step.opname not in ("NOP", "EXTENDED_ARG")
-        ]
+        if self._survey_only:
+            return
+        steps = _instructions(code)
         offsets = [step.offset for step in steps]
         self._text(code.co_varnames[: code.co_argcount + code.co_kwonlyargcount])
         for step in steps:

@@ -48,7 +48,7 @@ class Job:
 
     @functools.cached_property
     def fingerprint(self) -> Fingerprint:
-        return Fingerprint(self._reachable, "", read_arrays=False)
+        return Fingerprint(self._reachable, "", survey_only=True)
 
     @functools.cached_property
     def version(self) -> CodeVersion:

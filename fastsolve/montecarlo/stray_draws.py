@@ -28,16 +28,21 @@ _PROBED_SECONDS = {"numpy.random": 5.0, "random": 0.2}
 _SEARCHES = 3  # a trial may create its generator on first use, so the first tasks are searched too
 _CONFIRMATIONS = 8  # so that a metric that varies by itself does not agree by luck
 
-States = dict[str, bytes]
+States = dict[str, Any]
 
 
-def _state(generator: Any) -> bytes:
-    return b"" if isinstance(generator, random.SystemRandom) else pickle.dumps(generator)
+def _state(generator: Any) -> Any:
+    """A value that changes when the generator is drawn from."""
+    if isinstance(generator, random.Random):
+        return None if isinstance(generator, random.SystemRandom) else generator.getstate()
+    if isinstance(generator, np.random.RandomState):
+        return pickle.dumps(generator.get_state(legacy=False))
+    return pickle.dumps(generator)
 
 
 def _set_global_states(states: States) -> None:
-    np.random.set_state(pickle.loads(states["numpy.random"]).get_state(legacy=False))  # noqa: NPY002
-    random.setstate(pickle.loads(states["random"]).getstate())
+    _GLOBAL["numpy.random"].set_state(pickle.loads(states["numpy.random"]))
+    _GLOBAL["random"].setstate(states["random"])
 
 
 def _agreeing_metrics(first: Report, second: Report) -> set[tuple[int, str]]:
@@ -85,7 +90,7 @@ class StrayDrawGuard:
             if module in sys.modules
         }
         with contextlib.suppress(RuntimeError):  # a trial in another thread changed a dict
-            found = Fingerprint(self._reachable | loaded, "", read_arrays=False).generators
+            found = Fingerprint(self._reachable | loaded, "", survey_only=True).generators
             self._own = {name: one for name, one in found.items() if one not in self._cleared}
 
     def states(self) -> States:

@@ -28,6 +28,7 @@ _FLOATS_PER_COLUMN = 18
 # A coefficient is kept as a value and an index: in the engine's output, which grows by doubling,
 # and again in the result. That is up to 6 floats; the rest allows for the engine's own arrays.
 _FLOATS_PER_COEFFICIENT = 8
+_FEW_COLUMNS = 2000
 
 
 class Effort(NamedTuple):
@@ -106,6 +107,14 @@ def effort_of(options: Mapping[str, Any]) -> Effort:
     return Effort(options["init"], options["tol"], options["max_iter"])
 
 
+def _column_starts(n: int, p: int) -> Ints:
+    return np.arange(0, n * p + 1, n, dtype=np.int64)
+
+
+# Making them would show in a small fit's time. No kernel writes to them.
+_few_column_starts = functools.lru_cache(maxsize=16)(_column_starts)
+
+
 def design_of(matrix: Matrix) -> Design:
     """A read-only view of a checked matrix, or of the first in a row-major stack."""
     n, p = matrix.shape[-2:]
@@ -119,7 +128,7 @@ def design_of(matrix: Matrix) -> Design:
     elif matrix.flags.c_contiguous:
         design = Design(ROW_MAJOR, n, p, matrix.ravel(), _NO_STARTS, _NO_ROWS)
     else:
-        starts = np.arange(0, n * p + 1, n, dtype=np.int64)
+        starts = _column_starts(n, p) if p > _FEW_COLUMNS else _few_column_starts(n, p)
         design = Design(COLUMN_MAJOR, n, p, matrix.ravel("F"), starts, _NO_ROWS)
     design.values.setflags(write=False)
     return design

@@ -112,6 +112,8 @@ def reviewed(
     """The solutions of `attempt` if they stand, or better ones. Separable classes are refused."""
     solutions, separable = attempt
     table = problem.table[:, : data.design.n_columns]
+    if alphas[-1] > 0 and alphas[-1] * table[L1].min() >= _WEAK:  # the usual case, tested quickly
+        return solutions
     used = np.flatnonzero(table[INVERSE_NORM])
     l1, l2 = alphas[-1] * table[L1, used], alphas[-1] * table[L2, used]
     weak = used[(l1 < _WEAK) & (l2 < _WEAK**2)]
