@@ -1,5 +1,8 @@
 """A family that is written outside the package gets every driver, and a true certificate."""
 
+import math
+from typing import NamedTuple
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -7,7 +10,11 @@ from scipy import optimize, special
 
 import fastsolve as fs
 from examples.pseudo_huber import pseudo_huber
+from fastsolve.jit.kernel import jit
+from fastsolve.jit.lanes import where_positive
 from fastsolve.solvers.regression import drivers
+from fastsolve.solvers.regression.families.smooth import SmoothFamily
+from fastsolve.solvers.regression.newton.row_loss import gap_term, loss_terms, nearest_dual
 from tests.helpers import ROOT, STORAGES, regression
 
 DELTA = 0.7
@@ -80,3 +87,52 @@ def test_cross_validation_scores_by_the_familys_loss():
         for fit in [drivers.fit(FAMILY, X[~test], y[~test], 0.05)]
     ]
     assert_allclose(chosen.scores, np.mean(losses), 1e-6)
+
+
+def test_a_perfect_fit_converges_and_a_huge_offset_is_charged():
+    X, y = regression(40, 100)
+    assert drivers.fit(FAMILY, X, y, 0).converged
+    assert drivers.fit(FAMILY, X, np.full(40, 3.3), 0.1).converged
+    X, y = with_outliers(200, 6)
+    fit = drivers.fit(FAMILY, X, y + 1e12, 0)
+    assert fit.objective - fit.gap <= least_objective(X, y + 1e12 - 1e12, 0, 0)
+
+
+class PoissonLoss(NamedTuple):
+    shift: float
+
+
+@loss_terms.register(PoissonLoss)
+@jit("inline")
+def _poisson_terms(loss, y, score):
+    mean = math.exp(score)
+    least = where_positive(y, y - y * math.log(y), 0)
+    return max(mean - y * score - least, 0) + loss.shift, y - mean, mean
+
+
+@nearest_dual.register(PoissonLoss)
+@jit("inline")
+def _poisson_dual(loss, y, dual):
+    return min(dual, y)
+
+
+@gap_term.register(PoissonLoss)
+@jit("inline")
+def _poisson_gap(loss, y, score, terms, dual):
+    """The χ² divergence of the implied mean from the fitted one bounds their deviance."""
+    return (-dual + terms[1]) * (-dual + terms[1]) / terms[2]
+
+
+def test_a_poisson_family_can_be_written_and_its_mistakes_are_named():
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((80, 3))
+    y = rng.poisson(np.exp(1 + X @ [0.5, 0, -0.3]))
+    family = SmoothFamily(PoissonLoss(0.0))
+    fit = drivers.fit(family, X, y, 0)
+    assert_allclose(np.c_[X, np.ones(80)].T @ (y - np.exp(fit.predict(X))), 0, atol=1e-4)
+    with pytest.raises(ValueError, match="without end"):
+        drivers.fit(family, X, 0 * y, 0.1)
+    with pytest.raises(ValueError, match="is negative"):
+        drivers.fit(SmoothFamily(PoissonLoss(-9.0)), X, y, 0.1)
+    with pytest.raises(TypeError, match="loss_terms"):
+        SmoothFamily(())

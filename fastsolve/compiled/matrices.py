@@ -73,5 +73,15 @@ def lda_trial(rng: Any, d: int, n0: int, n1: int, gamma: float, pooled: bool = F
         raise ValueError("d, n0 and n1 must be at least 1, and d at most n0 + n1 - 2 if pooled")
     size = d + 0  # A sum is always int64, so the kernel is compiled for one type only.
     kind = lda.POOLED if pooled else lda.KNOWN
-    experiment = lda.Experiment(size, n0 + 0, n1 + 0, level(gamma), size, kind, 0.0, 0.0, 0.0)
+    experiment = lda.Experiment(
+        d=size,
+        n0=n0 + 0,
+        n1=n1 + 0,
+        gamma=level(gamma),
+        sparsity=size,
+        covariance=kind,
+        shrinkage=0.0,
+        threshold0=0.0,
+        threshold1=0.0,
+    )
     return float(lda.draw_errors(rng, experiment, 1, np.zeros(1, np.int64))[0])

@@ -112,13 +112,17 @@ def lowest_bit(_: Any, bits: Any) -> Any:
 
 @intrinsic
 def where_positive(_: Any, test: Any, chosen: Any, otherwise: Any) -> Any:
-    """`chosen` in the lanes where `test` is above zero, and `otherwise` elsewhere."""
+    """`chosen` in the lanes where `test` is above zero, and `otherwise` elsewhere.
+
+    Either may be a number.
+    """
 
     def emit(_: Any, builder: Any, __: Any, args: Any) -> Any:
         mask = builder.fcmp_ordered(">", args[0], ZEROS)
-        return builder.select(mask, args[1], args[2])
+        return builder.select(mask, spread(builder, args[1]), spread(builder, args[2]))
 
-    return lanes_type(vector(test), vector(chosen), vector(otherwise)), emit
+    values = [one if one == lanes_type else real(one) for one in (chosen, otherwise)]
+    return lanes_type(vector(test), *values), emit
 
 
 @intrinsic

@@ -71,14 +71,24 @@ def _define_binary(functions: list[Any], instruction: Callable[..., Any]) -> Non
         return instruction(builder, *(spread(builder, arg) for arg in args))
 
     pairs = [(lanes_type, lanes_type), (lanes_type, types.float64), (types.float64, lanes_type)]
+
+    def signature(a: Any, b: Any) -> Any:
+        pair = tuple(types.float64 if isinstance(one, types.Integer) else one for one in (a, b))
+        return lanes_type(*pair) if pair in pairs else None
+
     for function in functions:
-        type_callable(function)(lambda _: lambda a, b: lanes_type if (a, b) in pairs else None)
+        type_callable(function)(lambda _: signature)
         for pair in pairs:
             lower_builtin(function, *pair)(emit)
 
 
 _define_unary(abs, "fabs.v8f64")
 _define_unary(math.sqrt, "sqrt.v8f64")
+# These two call the C library for each lane. linalg/elementary.py has quicker, narrower ones.
+_define_unary(math.exp, "exp.v8f64")
+_define_unary(math.log, "log.v8f64")
+type_callable(operator.neg)(lambda _: lambda a: lanes_type if a == lanes_type else None)
+lower_builtin(operator.neg, lanes_type)(lambda _, builder, __, args: builder.fneg(*args))
 _define_binary([operator.add, operator.iadd], lambda builder, a, b: builder.fadd(a, b, flags=FUSED))
 _define_binary([operator.sub, operator.isub], lambda builder, a, b: builder.fsub(a, b, flags=FUSED))
 _define_binary([operator.mul], lambda builder, a, b: builder.fmul(a, b, flags=FUSED))

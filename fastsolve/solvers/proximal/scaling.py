@@ -29,7 +29,9 @@ class Columns(NamedTuple):
 def measure_columns(design: Design, y: Floats, weights: Floats, centred: bool) -> Columns:
     """The rows' `weights` sum to one, or are empty. Lengths are about the means if `centred`."""
     p = design.n_columns
-    model = Model(np.zeros(1), np.zeros(1), centred, False, False)
+    model = Model(
+        np.zeros(1), np.zeros(1), fit_intercept=centred, standardize=False, positive=False
+    )
     problem, in_range = prepare(design, y, weights, model)
     lengths = np.zeros(p)
     means = np.zeros(p)

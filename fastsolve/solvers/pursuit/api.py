@@ -35,7 +35,8 @@ def check_system(A: Any, y: Any) -> tuple[Any, Any]:
     A = checks.linear_map(A, "A")
     is_complex = checks.is_complex(A) or checks.is_complex(y)
     values = check_values(y, "y", np.complex128 if is_complex else np.float64)
-    checks.vector(values.real, "y", A.shape[0], "row of A")
+    if values.shape != A.shape[:1]:  # a single column is accepted too
+        checks.vector(values.real, "y", A.shape[0], "row of A")
     return A, values.flatten()
 
 

@@ -1,7 +1,8 @@
 """Check a round's solutions against all of X.
 
 One pass over X checks eight penalties at once, since a vector register holds eight dual points.
-Nothing that the solver carried along is trusted: residuals and gradients are computed afresh.
+Any vector will serve as a dual point, so the solver's running residual is taken for that. Its
+products with the columns, and the true residual, are computed afresh.
 """
 
 import math

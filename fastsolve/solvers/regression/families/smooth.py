@@ -8,11 +8,11 @@ from fastsolve.arrays import Floats, StopFlag
 from fastsolve.inputs import checks
 from fastsolve.solvers.regression.data import Effort, Regression
 from fastsolve.solvers.regression.engine.problem import Problem
-from fastsolve.solvers.regression.engine.solutions import Solutions
+from fastsolve.solvers.regression.engine.solutions import OBJECTIVE, Solutions
 from fastsolve.solvers.regression.families.family import Family
 from fastsolve.solvers.regression.newton import lbfgs
 from fastsolve.solvers.regression.newton.path import solve_newton_path
-from fastsolve.solvers.regression.newton.row_loss import losses_and_gradients
+from fastsolve.solvers.regression.newton.row_loss import gap_term, loss_terms, losses_and_gradients
 
 OVERLAP = 1e-9  # a direction that is opposed by less than this share of its gain has no end
 
@@ -28,6 +28,9 @@ class SmoothFamily(Family):
     no_minimum = "unpenalised columns lower the loss without end; penalise them, with alpha above 0"
 
     def __init__(self, loss: Any) -> None:
+        for required in (loss_terms, gap_term):
+            if required.dispatch(type(loss)) is required.dispatch(object):
+                raise TypeError(f"{required.__name__} is not registered for {type(loss).__name__}")
         self.loss = loss
 
     def null_intercept(self, y: Floats, weights: Floats) -> float:
@@ -42,7 +45,7 @@ class SmoothFamily(Family):
             return float(np.average(gradients, weights=weights if weights.size else None))
 
         radius = 1.0
-        while slope(-radius) < 0 or slope(radius) > 0:
+        while not slope(-radius) > 0 > slope(radius):  # a slope that only underflows has no root
             radius *= 2
             if radius == np.inf:
                 raise ValueError(self.no_minimum)
@@ -98,8 +101,12 @@ class SmoothFamily(Family):
         y = regression.y
         intercept = self.null_intercept(y, regression.weights) if problem.centred else 0.0
         init, tol, max_iter = effort.init, effort.tol, effort.max_iter
-        return Attempt(
-            *solve_newton_path(
-                self.loss, problem, y, intercept, alphas, init, tol, max_iter, overlap, stop
-            )
+        solutions, seems_unbounded = solve_newton_path(
+            self.loss, problem, y, intercept, alphas, init, tol, max_iter, overlap, stop
         )
+        if solutions.report[:, OBJECTIVE].min() < 0:
+            raise ValueError(
+                f"{type(self.loss).__name__} is negative, and the certificate needs a loss that "
+                "never is; subtract each row's least value from it, and clip its rounding at 0"
+            )
+        return Attempt(solutions, seems_unbounded)

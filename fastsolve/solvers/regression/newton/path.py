@@ -25,9 +25,10 @@ from fastsolve.solvers.regression.engine.solutions import Solutions
 from fastsolve.solvers.regression.engine.verification import CheckedPoint
 from fastsolve.solvers.regression.engine.working_set import WorkingSet, working_set
 from fastsolve.solvers.regression.newton import steps  # noqa: F401  (it registers the solver)
-from fastsolve.solvers.regression.newton.model import STATE, Newton
+from fastsolve.solvers.regression.newton.model import STATE, Newton, mean_curvature
 from fastsolve.solvers.regression.newton.rows import evaluate, rows_of, set_scores
 
+_EPSILON = 2.0**-52
 _LARGEST_TRUSTED_SIZE = 1e6  # huge coefficients must not buy a huge rounding allowance
 
 
@@ -68,7 +69,12 @@ def _certify(
     terms = penalty_terms(point.coef, point.gradient, ws.l1, ws.l2, goal, norm, point.outside_ratio)
     objective = loss + terms.value
     rounding = SUM_ROUNDING * (objective + norm * min(terms.size, _LARGEST_TRUSTED_SIZE))
-    allowed = goal.tol * objective + rounding
+    # A perfect fit leaves a loss that is only the square of the scores' rounding.
+    score_rounding = SUM_ROUNDING * (abs(intercept) + min(terms.size, _LARGEST_TRUSTED_SIZE))
+    rounding += mean_curvature(rows) * score_rounding**2
+    # A huge intercept takes digits from every score, and so from the loss.
+    lost_digits = _EPSILON * abs(intercept) * norm
+    allowed = goal.tol * objective + rounding + lost_digits
     gap = objective
     dual_scale = 1.0
     for scale, penalty_gap in terms.choices:
@@ -78,6 +84,7 @@ def _certify(
             dual_scale = scale
             _, scaled_term = evaluate(newton.loss, rows, 0.0)
             gap = min(gap, abs(scaled_term + penalty_gap))
+    gap = min(gap + lost_digits, objective)
     progress = Progress(
         objective=objective, gap=gap, certified=gap <= allowed, shortfall=gap / (allowed + 1e-300)
     )
