@@ -48,7 +48,7 @@ def retry_failures(
     with contextlib.ExitStack() as stack:
         stack.callback(recorder.commit)
         bar = stack.enter_context(progress_bar("retrying failures", total, 0, progress))
-        for results in Schedule(spans).results(runner):
+        for results in stack.enter_context(contextlib.closing(Schedule(spans).results(runner))):
             for span, run in results:
                 recorder.note_retry(span.cell, run)
                 bar.update(run.length)

@@ -21,7 +21,14 @@ from typing import Any
 
 import numpy as np
 
-from fastsolve.montecarlo.imports import absolute_names, is_users, used_source
+from fastsolve.montecarlo.bytecode import (
+    closure,
+    imported_by,
+    instructions,
+    nested_code,
+    used_globals,
+)
+from fastsolve.montecarlo.imports import is_users, used_source
 
 _GENERATORS = (
     np.random.Generator,
@@ -37,30 +44,6 @@ _BOOKKEEPING = ("_abc_", "_field", "_make", "_is_protocol", "_is_runtime_protoco
 _DEEPEST_STATE = 60  # levels followed into a library's objects
 
 
-def _nested_code(code: CodeType) -> Iterator[CodeType]:
-    yield code
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from _nested_code(constant)
-
-
-@functools.lru_cache(maxsize=1024)
-def _instructions(code: CodeType) -> list[dis.Instruction]:
-    # Line breaks leave only NOPs behind, so those are left out.
-    ignored = "NOP", "EXTENDED_ARG"
-    return [step for step in dis.get_instructions(code) if step.opname not in ignored]
-
-
-def _imported_by(function: FunctionType) -> Iterator[str]:
-    """The modules that the function's own import statements name."""
-    package = function.__globals__.get("__package__")
-    for code in _nested_code(function.__code__):
-        steps = _instructions(code)
-        for level, members, step in zip(steps, steps[1:], steps[2:], strict=False):
-            if step.opname == "IMPORT_NAME":
-                yield from absolute_names(step.argval, members.argval or (), level.argval, package)
-
-
 def _is_users_module(value: Any) -> bool:
     if not isinstance(value, ModuleType):
         return False
@@ -70,25 +53,6 @@ def _is_users_module(value: Any) -> bool:
 
 def _is_generator(value: Any) -> bool:
     return isinstance(value, _GENERATORS) or hasattr(type(value), "fast_forward")  # SciPy's QMC
-
-
-def _used_globals(function: FunctionType, names: list[str]) -> list[tuple[str, Any]]:
-    """The globals that a function loads, and the definitions that share any other of its `names`.
-
-    A variable that merely shares the name of an attribute, such as ``mean``, is no part of it.
-    """
-    loaded = {
-        step.argval
-        for code in _nested_code(function.__code__)
-        for step in _instructions(code)
-        if step.opname in ("LOAD_GLOBAL", "LOAD_NAME")
-    }
-    found = [(name, function.__globals__[name]) for name in names if name in function.__globals__]
-    return [
-        (name, value)
-        for name, value in found
-        if name in loaded or callable(value) or isinstance(value, ModuleType)
-    ]
 
 
 def _is_singleton(value: Any) -> bool:
@@ -209,7 +173,7 @@ class Fingerprint:
     def _add_code(self, code: CodeType) -> None:
         if self._survey_only:
             return
-        steps = _instructions(code)
+        steps = instructions(code)
         offsets = [step.offset for step in steps]
         self._text(code.co_varnames[: code.co_argcount + code.co_kwonlyargcount])
         for step in steps:
@@ -221,16 +185,16 @@ class Fingerprint:
         self.modules.add(function.__module__)
         with self._named(function.__name__):
             self._add((function.__code__, function.__defaults__, function.__kwdefaults__))
-        mentioned = {name for code in _nested_code(function.__code__) for name in code.co_names}
+        mentioned = {name for code in nested_code(function.__code__) for name in code.co_names}
         names = sorted(mentioned - _PLACES)
         self.code.append(function.__code__)
         self.mentioned |= mentioned
-        for name, value in [*_used_globals(function, names), *_closure(function)]:
+        for name, value in [*used_globals(function, names), *closure(function)]:
             with self._named(name):
                 self._add(value)
                 if _is_users_module(value):
                     self._add_members(value, names, set())
-        for module, statements in used_source(_imported_by(function), names).items():
+        for module, statements in used_source(imported_by(function), names).items():
             checksum = zlib.crc32("".join(statements).encode())
             self.imported[module] = self.imported.get(module, 0) + checksum
             with self._named(module):
@@ -302,7 +266,7 @@ class Fingerprint:
         elif owner is not None and not isinstance(owner, ModuleType | type):
             self._add(owner)
         elif isinstance(function, FunctionType) and "<locals>" in function.__qualname__:
-            self._add(_closure(function))
+            self._add(closure(function))
 
     def _add_library_state(self, value: Any) -> None:
         """A library's object is known by what pickle would save of it, if it can be pickled."""
@@ -319,14 +283,6 @@ class Fingerprint:
             return
         if isinstance(reduced, tuple):
             self._add([list(part) if isinstance(part, Iterator) else part for part in reduced[1:5]])
-
-
-def _closure(function: FunctionType) -> list[tuple[str, Any]]:
-    variables = []
-    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
-        with contextlib.suppress(ValueError):  # it is not yet assigned
-            variables.append((name, cell.cell_contents))
-    return variables
 
 
 def _attributes(value: Any) -> dict[str, Any] | None:

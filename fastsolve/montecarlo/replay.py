@@ -3,6 +3,7 @@
 This sees what no digest of code can: a data file, an environment variable, an upgraded library.
 """
 
+import contextlib
 from collections.abc import Iterator
 from typing import Any
 
@@ -150,8 +151,11 @@ def replay(
             for span in references[index].spans(empty[index], trials[index])
         ]
         schedule = Schedule(spans)
-        with progress_bar("checking the store", sum(map(len, trials.values())), 0, progress) as bar:
-            for results in schedule.results(runner):
+        with (
+            progress_bar("checking the store", sum(map(len, trials.values())), 0, progress) as bar,
+            contextlib.closing(schedule.results(runner)) as arrivals,
+        ):
+            for results in arrivals:
                 for span, run in results:
                     compared, change = references[span.cell].compare(run)
                     if change:
