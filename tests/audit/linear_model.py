@@ -181,4 +181,7 @@ def separates(signed_rows):
 
     By Stiemke's theorem, one does unless the rows balance under some positive weights.
     """
-    return optimize.nnls(signed_rows.T, -signed_rows.sum(axis=0))[1] > 1e-9
+    # Not nnls, which fails on repeated rows in SciPy 1.14.
+    target = -signed_rows.sum(axis=0)
+    found = optimize.lsq_linear(signed_rows.T, target, (0, np.inf), "bvls", tol=1e-14)
+    return np.linalg.norm(found.fun) > 1e-9
