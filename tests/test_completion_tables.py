@@ -135,7 +135,7 @@ def test_narrow_matrices_are_not_taken_for_long_tables():
 
 
 def test_sparse_columns_stay_sparse():
-    stored = sparse.random_array((20_000, 200), density=0.002, rng=0, format="csc")
+    stored = sparse.random_array((20_000, 200), density=0.002, random_state=0, format="csc")
     stored.data[::3] = 0.0
     frame = {}
     for j in range(200):

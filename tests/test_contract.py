@@ -238,7 +238,8 @@ def test_ctrl_c_at_any_moment_of_a_short_call_is_a_keyboard_interrupt():
     code = """
 import signal
 from tests.test_contract import solve
-signal.signal(signal.SIGALRM, signal.default_int_handler)
+signal.signal(signal.SIGINT, signal.default_int_handler)
+signal.signal(signal.SIGALRM, lambda *_: signal.raise_signal(signal.SIGINT))
 for name in ("lasso_path", "fista", "basis_pursuit", "logistic"):
     solve(name)
     for k in range(300):

@@ -269,7 +269,7 @@ def test_generators_seeded_in_batches_are_numpys_own(stream, start, count):
         copy = pickle.loads(pickle.dumps(ours))
         assert copy.spawn(1)[0].random() == theirs.spawn(1)[0].random()
         assert_array_equal(copy.bit_generator.seed_seq.entropy, entropy)
-        assert stats.qmc.Halton(1, rng=ours).random(2).shape == (2, 1)
+        assert stats.qmc.Halton(1, seed=ours).random(2).shape == (2, 1)
 
 
 def test_a_cell_is_found_by_name_and_replays_though_its_object_has_changed():

@@ -160,7 +160,7 @@ def test_numbers_held_as_objects_and_repeated_names_are_read():
 
 @pytest.mark.parametrize("name", ["lasso", "logistic", "lasso_batch", "fista"])
 def test_a_frame_of_sparse_columns_stays_sparse(name):
-    matrix = sparse.random_array((8000, 1000), density=0.002, format="csc", rng=0)
+    matrix = sparse.random_array((8000, 1000), density=0.002, format="csc", random_state=0)
     frame = pd.DataFrame.sparse.from_spmatrix(matrix).assign(dense=np.arange(8000) % 2)
     y, solve = np.tile(TARGET, 200), SOLVERS[name]
     expected = solve(sparse.hstack([matrix, frame[["dense"]]]), y)
